@@ -1,0 +1,1 @@
+"""What every layer needs: JSON, errors and safe text."""

@@ -1,0 +1,72 @@
+"""Exact JSON.
+
+Captures hold integers beyond 64 bits, which orjson reads as floats, and half emoji, which only
+the standard library accepts. So msgspec reads, orjson writes, and `json` takes what they refuse.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+import orjson
+
+from inspector.base.errors import InputError
+
+JsonObject = dict[str, Any]
+Bytes = bytes | bytearray | memoryview
+
+MAX_NESTING = 200
+TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
+
+
+def loads(data: Bytes | str) -> Any:
+    """Parse one JSON value, or raise `InputError`."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except (msgspec.DecodeError, UnicodeEncodeError):
+            return json.loads(data if isinstance(data, str) else str(data, "utf-8"))
+    except json.JSONDecodeError as error:
+        reason = error.msg.removesuffix(" at").lower()
+        raise InputError(f"invalid JSON at character {error.pos + 1}: {reason}") from None
+    except UnicodeDecodeError:
+        raise InputError("the text is not valid UTF-8") from None
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except ValueError:
+        raise InputError("a number has too many digits") from None
+
+
+def dumps(value: Any, *, sort: bool = False, indent: bool = False) -> bytes:
+    """Serialise as UTF-8, compact unless `indent` is set."""
+    options = (orjson.OPT_SORT_KEYS if sort else 0) | (orjson.OPT_INDENT_2 if indent else 0)
+    try:
+        return orjson.dumps(value, option=options)
+    except TypeError:
+        text = json.dumps(
+            value,
+            sort_keys=sort,
+            ensure_ascii=False,
+            indent=2 if indent else None,
+            separators=(",", ": " if indent else ":"),
+        )
+        # A lone surrogate comes out as \ud83d, which is also its JSON spelling.
+        return text.encode("utf-8", "backslashreplace")
+
+
+def object_at(value: Any, *keys: str) -> JsonObject:
+    """The object under these keys, or an empty one where the capture holds anything else."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[JsonObject]:
+    """The objects in a list, or none where the capture holds anything else."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_at(value: Any, key: str) -> str:
+    """The string under this key, or an empty one where the capture holds anything else."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else ""

@@ -1,0 +1,49 @@
+"""Captured text, made safe to show."""
+
+import re
+import unicodedata
+
+from inspector.base.credentials import mask_credentials
+
+_NOT_PLAIN_ASCII = re.compile(r"[^\x20-\x7e]")
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# Printable as far as Unicode goes, yet they draw nothing.
+_BLANK_GLYPHS = frozenset("\u034f\u115f\u1160\u2800\u3164\uffa0")
+# Credentials are masked before text is cut, so the margin must hold the longest of them.
+MASKING_MARGIN = 4096
+
+
+def visible(text: str) -> str:
+    """One line in which control and invisible characters are spelled out."""
+    return _NOT_PLAIN_ASCII.sub(lambda match: _spell(match[0]), text)
+
+
+def safe(text: str) -> str:
+    """Captured text as it may be shown: credentials masked, invisible characters spelled out."""
+    return visible(mask_credentials(text))
+
+
+def preview(text: str, limit: int = 60) -> str:
+    """The safe opening of a text, on one line."""
+    opening = " ".join(mask_credentials(text[: limit + MASKING_MARGIN]).split())
+    return visible(opening if len(opening) <= limit else opening[: limit - 1] + "…")
+
+
+def utf8(text: str) -> bytes:
+    """The bytes that offsets count, half an emoji included."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _spell(character: str) -> str:
+    if character in _SHORT_ESCAPES:
+        return _SHORT_ESCAPES[character]
+    hidden = (
+        not character.isprintable()
+        or character in _BLANK_GLYPHS
+        or unicodedata.name(character, "").startswith("VARIATION SELECTOR")
+    )
+    return f"<U+{ord(character):04X}>" if hidden else character

@@ -1,0 +1,1 @@
+"""From bytes to exchanges: containers, formats, and the order in which requests were sent."""

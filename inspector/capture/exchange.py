@@ -1,0 +1,106 @@
+"""What every reader produces, whatever the format."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from inspector.base.jsonio import JsonObject, object_at, text_at
+from inspector.prompt.message import Message
+from inspector.prompt.request import Request
+
+Endpoint = Literal["messages", "count_tokens", "batch"]
+Platform = Literal["claude", "bedrock", "bedrock_converse", "vertex", "foundry"]
+Reread = Callable[[], bytes]
+"""Reads bytes from the capture again, unmasked. Raises `InputError` if they are gone."""
+
+
+class Place(Struct, frozen=True):
+    file: str
+    """The name to show. It also tells the files of one capture apart."""
+    position: str = ""
+    """A line number, or the format's own way to name a record, such as `entry 3`."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.position}" if self.position else self.file
+
+
+class Problem(Struct, frozen=True):
+    """Input that could not be read. The message never quotes captured content."""
+
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+class Fidelity(Struct, frozen=True, kw_only=True):
+    """What a recorder keeps, so that what it loses is never blamed on the client."""
+
+    format: str
+    headers: bool = False
+    """Request headers are complete: one that is absent was not sent."""
+    thinking_text: bool = True
+    reply_order: bool = True
+    """A response's blocks are all there, in their order."""
+    simulated: bool = False
+    """A what-if: its signatures would not verify."""
+    limits: tuple[str, ...] = ()
+    """Sentences on what this format cannot prove, and on what to capture instead."""
+
+
+class Response(Struct, frozen=True, eq=False):
+    status: int | None
+    headers: dict[str, str]
+    """Allow-listed, with lower-case names."""
+    body: JsonObject
+    """The message, assembled if it was streamed, or the error. Empty where not recorded."""
+    reply: Message | None
+    """The body's content as an assistant message."""
+    complete: bool = True
+    """False for a stream that stopped early."""
+
+    @property
+    def error(self) -> str:
+        return text_at(object_at(self.body, "error"), "message")
+
+    @property
+    def accepted(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
+
+class Exchange(Struct, frozen=True, eq=False, kw_only=True):
+    """One request, in the Claude API's own schema, and its answer if that was recorded."""
+
+    place: Place
+    fidelity: Fidelity
+    request: Request
+    response: Response | None = None
+    model: str = ""
+    """The requested model as spelled in the body or the URL."""
+    time: float | None = None
+    """Seconds since the epoch."""
+    conversation_id: str = ""
+    url: str = ""
+    """Without its query or user information, which can hold credentials."""
+    headers: dict[str, str] = {}
+    """Allow-listed, with lower-case names."""
+    betas: frozenset[str] | None = None
+    """None where the capture does not show which beta values were sent."""
+    endpoint: Endpoint = "messages"
+    platform: Platform = "claude"
+    incomplete: str = ""
+    """Why `request` is not all that was sent, if so. Its blocks cannot be judged."""
+    record: Reread | None = None
+    """The whole record as captured."""
+    wire: Reread | None = None
+    """The request body's exact bytes. None where the recorder did not keep them."""
+
+
+class Capture(Struct, frozen=True):
+    exchanges: tuple[Exchange, ...]
+    """In the order they were sent."""
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was passed over on purpose, such as other traffic."""

@@ -1,0 +1,174 @@
+"""Parses a JSON record without parsing the messages that earlier records held.
+
+Each request repeats its history, so nearly all of a capture is bytes already seen. The skimmer
+keeps runs of messages with their bytes, finds a run by the first bytes of a message, and compares
+memory instead of parsing. Only equal bytes are skipped, and wherever a guess about the record's
+structure cannot be confirmed the record is parsed whole, so the result never depends on skimming.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from os import urandom
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import loads, object_at
+from inspector.prompt.message import Message
+from inspector.prompt.request import Pool
+
+Buffer = bytes | bytearray
+
+# Where formats keep a request body inside a record.
+_BODY_PATHS = ((), ("request",), ("request", "body"), ("body",), ("params",))
+_MESSAGES_KEY = re.compile(rb'"messages"\s*:\s*\[[ \t\r\n]*')
+_AFTER_MESSAGE = re.compile(rb"[ \t\r\n]*(?:,[ \t\r\n]*|(\]))")
+_find_end = json.JSONDecoder().raw_decode
+
+_SMALLEST_WORTH_SKIMMING = 4096
+_HEAD = 192
+_MEMORY = 48 << 20
+# Clients rewrite their last few messages as a cache marker moves on.
+_REWRITTEN_TAIL = 4
+_MOST_PIECES = 12
+_LONGEST_PAUSE = 64
+
+
+class _Run:
+    """Consecutive messages, with the bytes that spelled them."""
+
+    __slots__ = ("data", "ends", "messages", "starts")
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.starts: list[int] = []
+        self.ends: list[int] = []
+        self.messages: list[Message] = []
+
+    def match(self, first: int, buffer: Buffer, position: int, end: int) -> int:
+        """The index after the last message, from `first` on, that `buffer` repeats."""
+        count = len(self.ends)
+        if first >= count:
+            return first
+        origin = self.starts[first]
+        with memoryview(self.data) as data:
+
+            def differs(index: int, checked: int = origin) -> bool:
+                expected = data[checked : self.ends[index]]
+                return not buffer.startswith(expected, position + checked - origin, end)
+
+            # Nearly always all but the tail matches: compare that bulk once, then bisect the rest.
+            bulk = count - _REWRITTEN_TAIL - 1
+            if bulk < first:
+                return bisect_left(range(count), True, first, key=differs)
+            if differs(bulk):
+                return bisect_left(range(count), True, first, bulk, key=differs)
+            checked = self.ends[bulk]
+            return bisect_left(range(count), True, bulk + 1, key=lambda i: differs(i, checked))
+
+    def truncate(self, count: int) -> None:
+        del self.data[self.ends[count - 1] :]
+        del self.starts[count:], self.ends[count:], self.messages[count:]
+
+
+class Skimmer:
+    """`parse` is `loads`, except that a request's `messages` may come back already interned."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._places: dict[bytes, tuple[_Run, int]] = {}
+        self._held = 0
+        self._sentinel = urandom(16).hex()
+        self._pause = 0
+        self._next_pause = 1
+
+    def parse(self, buffer: Buffer, start: int = 0, end: int | None = None) -> Any:
+        end = len(buffer) if end is None else end
+        with memoryview(buffer) as view:
+            if self._pause:
+                self._pause -= 1
+            elif end - start >= _SMALLEST_WORTH_SKIMMING:
+                try:
+                    return self._skim(buffer, view, start, end)
+                except (InputError, ValueError, RecursionError):
+                    pass  # Plain parsing decides whether the record is at fault, and says how.
+            return loads(view[start:end])
+
+    def _skim(self, buffer: Buffer, view: memoryview, start: int, end: int) -> Any:
+        key = _MESSAGES_KEY.search(buffer, start, end)
+        if key is None:
+            raise ValueError("no messages")
+        messages, closing = self._scan(buffer, view, key.end(), end)
+        stand_in = f'"{self._sentinel}"'.encode()
+        record = loads(b"".join((view[start : key.end()], stand_in, view[closing:end])))
+        for path in _BODY_PATHS:
+            body = object_at(record, *path)
+            if body.get("messages") == [self._sentinel]:
+                body["messages"] = messages
+                return record
+        raise ValueError("these were not the request's messages")
+
+    def _scan(
+        self, buffer: Buffer, view: memoryview, position: int, end: int
+    ) -> tuple[tuple[Message, ...], int]:
+        """The messages from `position` on, and the offset of the bracket that closes them."""
+        if self._held > _MEMORY:
+            self._forget()
+        messages: list[Message] = []
+        known_before, parsed, pieces = len(self._pool), 0, 0
+        run: _Run | None = None
+        covered, previous_end = 0, position
+        tail, tail_start = "", 0
+        while True:
+            head = bytes(view[position : min(position + _HEAD, end)])
+            found, first = self._places.get(head, (None, 0))
+            if found and (stop := found.match(first, buffer, position, end)) > first:
+                run, covered, pieces = found, stop, pieces + 1
+                messages += run.messages[first:stop]
+                message_end = position + run.ends[stop - 1] - run.starts[first]
+            else:
+                if not tail:
+                    # Latin-1 makes the decoder's character offsets byte offsets.
+                    tail, tail_start = str(view[position:end], "latin-1"), position
+                message_end = tail_start + _find_end(tail, position - tail_start)[1]
+                messages.append(self._pool.message(loads(view[position:message_end])))
+                parsed += 1
+                if run is None or len(run.ends) - covered > _REWRITTEN_TAIL:
+                    run, covered, previous_end = _Run(), 0, position
+                else:
+                    run.truncate(covered)
+                self._places[head] = (run, covered)
+                self._append(
+                    run, messages[-1], view[previous_end:message_end], position - previous_end
+                )
+                covered += 1
+            previous_end = message_end
+            after = _AFTER_MESSAGE.match(buffer, message_end, end)
+            if after is None:
+                raise ValueError("not a list")
+            if after[1]:
+                self._adapt(len(messages), parsed - (len(self._pool) - known_before), pieces)
+                return tuple(messages), after.start(1)
+            position = after.end()
+
+    def _append(self, run: _Run, message: Message, spelling: memoryview, separator: int) -> None:
+        run.starts.append(len(run.data) + separator)
+        run.data += spelling
+        run.ends.append(len(run.data))
+        run.messages.append(message)
+        self._held += len(spelling)
+
+    def _adapt(self, count: int, respelled: int, pieces: int) -> None:
+        """Start afresh when runs are splintered, and pause while no bytes repeat."""
+        if respelled > max(count // 4, 2 * _REWRITTEN_TAIL):
+            # One such record is normal after starting afresh; a second in a row is not.
+            self._pause = self._next_pause - 1
+            self._next_pause = min(self._next_pause * 4, _LONGEST_PAUSE)
+        else:
+            self._next_pause = 1
+            if pieces > max(_MOST_PIECES, count // 8):
+                self._forget()
+
+    def _forget(self) -> None:
+        self._places.clear()
+        self._held = 0
