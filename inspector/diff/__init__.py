@@ -1,0 +1,1 @@
+"""What differs between two requests: messages are aligned first, then bytes."""
