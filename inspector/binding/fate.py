@@ -1,0 +1,82 @@
+"""What happens to one block in one request."""
+
+from enum import IntEnum
+
+PREFIX_MISMATCH = "prefix_binding_mismatch"
+MODEL_MISMATCH = "model_binding_mismatch"
+INVALID_SIGNATURE = "invalid_signature"
+
+
+class Fate(IntEnum):
+    """A request stores one byte per block, so that thousands can be counted and sliced at once."""
+
+    KEPT = 0
+    LEFT_OUT = 1
+    COMPACTED = 2
+    # Cannot be judged.
+    UNSEEN_ORIGIN = 3
+    UNLISTED_READER = 4
+    OTHER_ACCOUNT = 5
+    UNSEEN_SUMMARY = 6
+    PARTIAL_REQUEST = 7
+    REFUSED_BEFORE = 8
+    # Fails.
+    UNREADABLE = 9
+    BAD_SIGNATURE = 10
+    SYSTEM_CHANGED = 11
+    TOOLS_CHANGED = 12
+    MESSAGES_CHANGED = 13
+    BROKEN_CHAIN = 14
+    BROKEN_RUN = 15
+
+
+class Fates:
+    """A set of fates, which can pick its members out of a request's bytes."""
+
+    def __init__(self, *members: int) -> None:
+        self.members = frozenset(members)
+        self._table = bytes(byte in self.members for byte in range(256))
+
+    def __contains__(self, fate: int) -> bool:
+        return fate in self.members
+
+    def mask(self, fates: bytes) -> bytes:
+        """1 for each member and 0 for the rest, as `itertools.compress` wants it."""
+        return fates.translate(self._table)
+
+    def count(self, fates: bytes) -> int:
+        return self.mask(fates).count(1)
+
+
+UNKNOWN = Fates(*range(Fate.UNSEEN_ORIGIN, Fate.UNREADABLE))
+FAILING = Fates(*range(Fate.UNREADABLE, len(Fate)))
+PREFIX_FAILING = Fates(*range(Fate.SYSTEM_CHANGED, len(Fate)))
+JUDGED = Fates(Fate.KEPT, *FAILING.members)
+REPLAYED = Fates(*JUDGED.members, *UNKNOWN.members)
+# A block that the model cannot read still links the chain; one that fails the prefix does not.
+LINKS = Fates(Fate.KEPT, Fate.UNREADABLE, *(UNKNOWN.members - {Fate.REFUSED_BEFORE}))
+
+REASONS: dict[int, str] = {
+    Fate.UNREADABLE: MODEL_MISMATCH,
+    Fate.BAD_SIGNATURE: INVALID_SIGNATURE,
+    **dict.fromkeys(PREFIX_FAILING.members, PREFIX_MISMATCH),
+}
+
+WHY: dict[int, str] = {
+    Fate.KEPT: "what precedes it is unchanged",
+    Fate.LEFT_OUT: "the client did not send it back",
+    Fate.COMPACTED: "it is ahead of a compaction block, where the API does not look",
+    Fate.UNSEEN_ORIGIN: "the request that produced it is not in the capture",
+    Fate.UNLISTED_READER: "whether this model reads the producing model's blocks is not published",
+    Fate.OTHER_ACCOUNT: "it was made by another organization, which may or may not be linked",
+    Fate.UNSEEN_SUMMARY: "the compaction that it outlived is not in the capture",
+    Fate.PARTIAL_REQUEST: "the capture does not hold the whole request",
+    Fate.REFUSED_BEFORE: "the API refused it earlier, and its origin is not in the capture",
+    Fate.UNREADABLE: "this model cannot read the producing model's blocks",
+    Fate.BAD_SIGNATURE: "its signature is not one that the API gave",
+    Fate.SYSTEM_CHANGED: "system is not as it was when the block was made",
+    Fate.TOOLS_CHANGED: "tools is not as it was when the block was made",
+    Fate.MESSAGES_CHANGED: "the messages ahead of it are not as they were when it was made",
+    Fate.BROKEN_CHAIN: "the thinking block ahead of it is not the one it followed",
+    Fate.BROKEN_RUN: "only part of its run of adjacent thinking blocks was sent",
+}

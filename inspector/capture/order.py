@@ -1,0 +1,89 @@
+"""Puts exchanges in the order they were sent. File order is only a hint."""
+
+from collections.abc import Hashable, Sequence
+from itertools import islice
+
+from inspector.base.jsonio import object_at, text_at
+from inspector.capture.exchange import Exchange
+from inspector.prompt.message import Message
+
+
+def in_send_order(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """By time where there is one, and never a request ahead of the one whose reply it replays."""
+    files: dict[str, list[Exchange]] = {}
+    for exchange in exchanges:
+        files.setdefault(exchange.place.file, []).append(exchange)
+    needs = {exchange: _needs(exchange) for exchange in exchanges}
+    offers = {exchange: _offers(exchange) for exchange in exchanges}
+    ordered: list[Exchange] = []
+    for file in files.values():
+        ordered += _by_time(file[::-1] if _is_newest_first(file, needs, offers) else file)
+    return _producers_first(_by_time(ordered), needs, offers)
+
+
+_Links = dict[Exchange, list[Hashable]]
+
+
+def _by_time(exchanges: list[Exchange]) -> list[Exchange]:
+    if any(exchange.time is None for exchange in exchanges):
+        return exchanges
+    return sorted(exchanges, key=lambda exchange: exchange.time or 0)
+
+
+def _is_newest_first(file: list[Exchange], needs: _Links, offers: _Links) -> bool:
+    def satisfied(exchanges: list[Exchange]) -> int:
+        offered: set[Hashable] = set()
+        count = 0
+        for exchange in exchanges:
+            count += not offered.isdisjoint(needs[exchange])
+            offered.update(offers[exchange])
+        return count
+
+    return satisfied(file[::-1]) > satisfied(file)
+
+
+def _producers_first(exchanges: list[Exchange], needs: _Links, offers: _Links) -> list[Exchange]:
+    first_to_offer = {link: each for each in reversed(exchanges) for link in offers[each]}
+    placed: dict[Exchange, None] = {}
+    offered: set[Hashable] = set()
+    for exchange in exchanges:
+        waiting: dict[Exchange, None] = {}
+        current: Exchange | None = exchange
+        while current is not None and current not in placed and current not in waiting:
+            waiting[current] = None
+            links = needs[current] if offered.isdisjoint(needs[current]) else []
+            current = next((first_to_offer[link] for link in links if link in first_to_offer), None)
+        for ready in reversed(waiting):
+            placed[ready] = None
+            offered.update(offers[ready])
+    return list(placed)
+
+
+def _needs(exchange: Exchange) -> list[Hashable]:
+    """Marks of the request whose reply this one carries."""
+    request = exchange.request
+    links: list[Hashable] = []
+    if previous := text_at(object_at(request.params, "thread"), "previous_message_id"):
+        return [previous]
+    if turns := _newest_turns(request.messages):
+        links += [thought.signature for thought in turns[0].thoughts if thought.signature]
+        if exchange.time is None:
+            links.append((turns[1] if len(turns) > 1 else request.messages[0]).digest)
+    return links
+
+
+def _offers(exchange: Exchange) -> list[Hashable]:
+    response, messages = exchange.response, exchange.request.messages
+    links: list[Hashable] = []
+    if response and response.reply:
+        links += [thought.signature for thought in response.reply.thoughts if thought.signature]
+    if messages and not links and exchange.endpoint != "count_tokens":
+        # With no signature to go by, a request is known by how far its history reaches.
+        links.append([*_newest_turns(messages), messages[0]][0].digest)
+    if response and (message_id := text_at(response.body, "id")):
+        links.append(message_id)
+    return links
+
+
+def _newest_turns(messages: Sequence[Message]) -> list[Message]:
+    return list(islice((each for each in reversed(messages) if each.role == "assistant"), 2))
