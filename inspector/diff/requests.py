@@ -1,0 +1,165 @@
+"""The diff of two requests, each difference labelled with what it is to the API."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import replace
+
+from inspector.base.text import safe, utf8
+from inspector.diff.align import Hunk, align_messages
+from inspector.diff.model import Change, Diff, Effect, Stretch, Value
+from inspector.diff.nodes import Node
+from inspector.diff.values import Walker, whole, whole_block
+from inspector.prompt.message import Message
+from inspector.prompt.normal import normal_message_fields, normal_system_block, normal_tool
+from inspector.prompt.preamble import System, Tool, Toolset
+from inspector.prompt.request import Request
+
+_AHEAD_OF_SUMMARY = "ahead of the compaction block"
+
+
+def diff_requests(before: Request, after: Request) -> Diff:
+    """`system`, `tools`, the messages, then the other parameters."""
+    walker = Walker()
+    referenced = _references(before.messages) & _references(after.messages)
+    parameters = walker.fields(Node("", before.params), Node("", after.params))
+    return Diff(
+        (
+            *_system(walker, before.system, after.system),
+            *_tools(walker, before.tools, after.tools, referenced),
+            *_messages(walker, before.messages, after.messages),
+            *(_ignored(change, "parameter") for change in parameters),
+        )
+    )
+
+
+def _system(walker: Walker, before: System, after: System) -> Sequence[Change | Stretch]:
+    old, new = Node("system", before.value), Node("system", after.value)
+    changes = list(walker.content(old, new, normal_system_block))
+    if changes or not after.blocks:
+        return changes
+    blocks, kept = new.blocks(), range(len(after.blocks))
+    return [
+        Stretch("same", "system", "block", kept, kept, lambda i: [whole_block(None, blocks[i])])
+    ]
+
+
+def _tools(
+    walker: Walker, before: Toolset, after: Toolset, referenced: set[str]
+) -> Sequence[Change | Stretch]:
+    changes: list[Change] = []
+    for name in {**before.by_name, **after.by_name}:
+        old, new = before.by_name.get(name), after.by_name.get(name)
+        gone, come = _tool_node(old), _tool_node(new)
+        found = walker.values(gone, come) if gone and come else [whole(gone, come, "compared")]
+        unseen = name not in referenced and all(tool.deferred for tool in (old, new) if tool)
+        for change in found:
+            if unseen:
+                change = _ignored(change, "deferred, and not referenced before")
+            changes.append(replace(change, note=f"{safe(name)}, {change.note}".removesuffix(", ")))
+    old_order = [name for name in before.by_name if name in after.by_name]
+    new_order = [name for name in after.by_name if name in before.by_name]
+    if old_order != new_order:
+        names = [Value("tools", utf8(", ".join(order))) for order in (old_order, new_order)]
+        changes.append(walker.text(names[0], names[1], "ignored", "tool order"))
+    if changes or not after.value:
+        return changes
+    tools, kept = Node("tools", after.value), range(len(after.value))
+    return [
+        Stretch(
+            "same", "tools", "tool", kept, kept, lambda i: [whole(None, tools.item(i), "ignored")]
+        )
+    ]
+
+
+def _tool_node(tool: Tool | None) -> Node | None:
+    return Node(f"tools.{tool.index}", tool.value, normal_tool(tool.value)) if tool else None
+
+
+def _references(messages: Sequence[Message]) -> set[str]:
+    return {name for message in messages for name in message.references}
+
+
+def _messages(
+    walker: Walker, before: Sequence[Message], after: Sequence[Message]
+) -> list[Change | Stretch]:
+    # Comparison starts at the newest compaction block.
+    start = max((index for index, message in enumerate(after) if message.summary), default=-1)
+    entries: list[Change | Stretch] = []
+    hunks = align_messages(before, after)
+    for hunk in hunks:
+        if hunk.kind in ("removed", "inserted"):
+            entries.append(_one_sided(hunk, before, after, start, _appended(hunk, hunks)))
+            continue
+        kept = 0
+        for count, (old, new) in enumerate(zip(hunk.before, hunk.after, strict=True)):
+            if before[old] is after[new]:
+                continue
+            changes = list(_message(walker, _node(before, old), _node(after, new)))
+            if changes:
+                _keep(entries, hunk.before[kept:count], hunk.after[kept:count], after)
+                entries += [_ignored(c, _AHEAD_OF_SUMMARY) if new < start else c for c in changes]
+                kept = count + 1
+        _keep(entries, hunk.before[kept:], hunk.after[kept:], after)
+    return entries
+
+
+def _appended(hunk: Hunk, hunks: list[Hunk]) -> bool:
+    replaces = len(hunks) > 1 and hunks[-2].kind == "removed"
+    return hunk is hunks[-1] and hunk.kind == "inserted" and not replaces
+
+
+def _one_sided(
+    hunk: Hunk, before: Sequence[Message], after: Sequence[Message], start: int, appended: bool
+) -> Stretch:
+    removed = hunk.kind == "removed"
+    messages, indices = (before, hunk.before) if removed else (after, hunk.after)
+    effect: Effect = "compared"
+    note = ""
+    if appended:
+        effect = "appended"
+    elif hunk.after.stop <= start:
+        effect, note = "ignored", _AHEAD_OF_SUMMARY
+    elif not any(messages[index].digest or messages[index].summary for index in indices):
+        effect = "thinking" if any(messages[index].thoughts for index in indices) else "ignored"
+    contents = partial(_contents, messages, removed)
+    kind: Literal["removed", "inserted"] = "removed" if removed else "inserted"
+    return Stretch(kind, "messages", "message", hunk.before, hunk.after, contents, effect, note)
+
+
+def _keep(
+    entries: list[Change | Stretch], old: range, new: range, messages: Sequence[Message]
+) -> None:
+    if not new:
+        return
+    if entries and isinstance(last := entries[-1], Stretch) and last.kind == "same":
+        old, new = range(last.before.start, old.stop), range(last.after.start, new.stop)
+        entries.pop()
+    contents = partial(_contents, messages, False)
+    entries.append(Stretch("same", "messages", "message", old, new, contents))
+
+
+def _node(messages: Sequence[Message], index: int) -> Node:
+    value = messages[index].value
+    return Node(f"messages.{index}", value, normal_message_fields(value))
+
+
+def _message(walker: Walker, old: Node, new: Node) -> Iterator[Change]:
+    yield from walker.fields(old, new, skip="content")
+    yield from walker.content(old.field("content"), new.field("content"))
+
+
+def _contents(messages: Sequence[Message], removed: bool, index: int) -> list[Change]:
+    message = _node(messages, index)
+    extras = [message.field(key) for key in message.value if key not in ("role", "content")]
+    blocks = message.field("content").blocks()
+    changes = [whole_block(b, None) if removed else whole_block(None, b) for b in blocks]
+    for node in extras if blocks else [message]:
+        changes.append(whole(node, None, "compared") if removed else whole(None, node, "compared"))
+    role = safe(messages[index].role)
+    return [replace(change, note=f"{role} {change.note}".strip()) for change in changes]
+
+
+def _ignored(change: Change, why: str) -> Change:
+    return replace(change, effect="ignored", note=why)
