@@ -71,7 +71,7 @@ WHY: dict[int, str] = {
     Fate.OTHER_ACCOUNT: "it was made by another organization, which may or may not be linked",
     Fate.UNSEEN_SUMMARY: "the compaction that it outlived is not in the capture",
     Fate.PARTIAL_REQUEST: "the capture does not hold the whole request",
-    Fate.REFUSED_BEFORE: "the API refused it earlier, and its origin is not in the capture",
+    Fate.REFUSED_BEFORE: "its origin is not in the capture, and the API refused it or one ahead",
     Fate.UNREADABLE: "this model cannot read the producing model's blocks",
     Fate.BAD_SIGNATURE: "its signature is not one that the API gave",
     Fate.SYSTEM_CHANGED: "system is not as it was when the block was made",

@@ -81,6 +81,7 @@ class Turn(Struct, eq=False, kw_only=True):
     origin: int | None
     """Number of the request it answered."""
     first_seen: int
+    """Number of the request that produced it, or else that first replayed it."""
     message: Message
     """As the API returned it if `returned`, else as it was first replayed."""
     returned: bool

@@ -43,7 +43,8 @@ def message_faults(messages: Sequence[Message], start: int) -> Iterator[Fault]:
         elif message.role == "system":
             yield from _system_message_faults(messages, index)
         elif message.answers:
-            if not message.answers <= unanswered:
+            # A result with a status may be a late one, for a call that was already answered.
+            if not message.answers <= unanswered and not any("status" in b for b in message.blocks):
                 reason = "a tool_result has no tool_use in the turn before it"
                 yield Fault("tool_round_split", f"messages.{index}", reason, index)
             unanswered -= message.answers

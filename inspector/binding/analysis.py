@@ -1,0 +1,100 @@
+"""Judges a whole capture."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from inspector.binding.agreement import agreement
+from inspector.binding.lineage import relations
+from inspector.binding.outcome import outcome, reply_faults, shown_account
+from inspector.binding.replay import Replay
+from inspector.binding.validity import Fault, request_faults
+from inspector.binding.verdict import Account, Behavior, Sent, Verdict
+from inspector.capture.exchange import Exchange
+from inspector.models.catalog import Catalog, built_in_catalog
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    account: Account | None = None
+    """Overrides what the recorded answers show."""
+    assumed_account: Account = "new"
+    """For conversations whose answers show nothing."""
+    behavior: Behavior | None = None
+    """Judge as if every request had set this."""
+    model: str | None = None
+    """Judge as if this model had served every request."""
+    catalog: Catalog | None = None
+
+
+class Analysis(Struct, frozen=True):
+    verdicts: tuple[Verdict, ...]
+    options: Options
+    shown_accounts: dict[int, Account]
+    """By conversation, where the recorded answers give the account's age away."""
+
+    def verdict(self, number: int) -> Verdict:
+        return self.verdicts[number - 1]
+
+
+def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> Analysis:
+    """`exchanges` must be in the order they were sent."""
+    options = options or Options()
+    replay = Replay(options.catalog or built_in_catalog(), options.model)
+    requests: list[Sent] = []
+    faults: list[tuple[Fault, ...]] = []
+    for exchange in exchanges:
+        requests.append(replay.send(exchange))
+        faults.append(_faults(requests[-1], replay, options))
+    shown = {} if options.model else _shown_accounts(requests)
+    verdicts = []
+    for sent, refusals, relation in zip(requests, faults, relations(requests), strict=True):
+        account = options.account or shown.get(sent.conversation, options.assumed_account)
+        behavior = options.behavior or sent.request.behavior
+        result = outcome(sent, bool(refusals), behavior, account)
+        as_recorded = behavior == sent.request.behavior and not options.model
+        verdicts.append(
+            Verdict(  # type: ignore[call-arg,misc]
+                *astuple(sent),
+                replay.ledger.replies.get(sent.number),
+                relation,
+                account,
+                behavior,
+                result,
+                refusals,
+                agreement(sent, result, refusals) if as_recorded else None,
+            )
+        )
+    return Analysis(tuple(verdicts), options, shown)
+
+
+def _faults(sent: Sent, replay: Replay, options: Options) -> tuple[Fault, ...]:
+    if not sent.whole or sent.setting.model.other_vendor:
+        return ()
+    layout = sent.layout
+    # Parameters are checked against the model that was asked for, not one that stood in for it.
+    asked = (options.catalog or built_in_catalog()).find(sent.exchange.model or sent.request.model)
+    compared_from = layout.landmarks[-1].boundary[0]
+    return (
+        *request_faults(sent.exchange, layout.system_messages, asked),
+        *replay.threads.faults(sent.exchange),
+        *(fault for fault in layout.faults if fault.message >= compared_from),
+        *reply_faults(sent),
+    )
+
+
+def _shown_accounts(requests: Sequence[Sent]) -> dict[int, Account]:
+    """A conversation that shows nothing takes the age of its file, if that shows only one."""
+    by_conversation: dict[int, Account] = {}
+    by_file: dict[str, set[Account]] = {}
+    for sent in requests:
+        if account := shown_account(sent):
+            # A 400 is the firmer evidence: a 200 may only mean that we misjudged a block.
+            if by_conversation.get(sent.conversation) != "new":
+                by_conversation[sent.conversation] = account
+            by_file.setdefault(sent.exchange.place.file, set()).add(account)
+    for sent in requests:
+        ages = by_file.get(sent.exchange.place.file, ())
+        if len(ages) == 1:
+            by_conversation.setdefault(sent.conversation, *ages)
+    return by_conversation

@@ -1,0 +1,280 @@
+"""Remembers every turn and block, and knows them again when they are replayed."""
+
+from collections.abc import Callable, Hashable
+
+from msgspec import Struct
+
+from inspector.binding.index import Index
+from inspector.binding.minting import after_fallback, bind, group_runs, new_block, refusing_model
+from inspector.binding.origins import Scene, Unclaimed
+from inspector.binding.records import Basis, Block, Compaction, Flaw, Turn
+from inspector.binding.signatures import is_damaged_copy, is_usable
+from inspector.binding.verdict import Sent
+from inspector.models.catalog import Model
+from inspector.prompt.message import Message, Summary, Thought
+
+
+class Sighting(Struct, frozen=True):
+    """An assistant message, matched to the ledger."""
+
+    turn: Turn
+    sent: tuple[tuple[Thought, Block, Flaw], ...]
+    left_out: tuple[Block, ...]
+
+
+class Ledger:
+    def __init__(self, find_model: Callable[[str], Model]) -> None:
+        self.requests: list[Sent] = []
+        self.replies: dict[int, Turn] = {}
+        """By the number of the request they answered."""
+        self._find_model = find_model
+        self._unclaimed = Unclaimed()
+        self._blocks: Index[str, tuple[Block, Turn]] = Index()
+        self._turns: Index[Hashable, Turn] = Index()
+        self._compactions: Index[int, Compaction] = Index()
+        self._on_demand: dict[str, int] = {}
+        self._sightings: dict[str, dict[Message, Sighting]] = {}
+
+    def enter(self, sent: Sent) -> None:
+        """Take in a judged request, with its reply if that was recorded."""
+        self.requests.append(sent)
+        exchange = sent.exchange
+        response = exchange.response
+        if exchange.endpoint == "count_tokens" or (sent.recorded and sent.recorded.error):
+            return
+        if response and response.reply and response.complete:
+            self._enter_reply(sent, response.reply)
+        elif response is None or response.status is None or response.accepted:
+            self._unclaimed.add(sent)
+
+    def sightings(self, file: str) -> dict[Message, Sighting]:
+        """Messages that say by themselves which turn they are, wherever they stand."""
+        return self._sightings.setdefault(file, {})
+
+    def sight(self, scene: Scene, index: int, ahead: int) -> Sighting:
+        message = scene.request.messages[index]
+        turn = self._known_turn(scene, index, ahead) or self._new_turn(scene, index, ahead)
+        blocks, flaws = self._match_blocks(scene, message, turn)
+        for position, (block, run) in enumerate(
+            zip(blocks, group_runs(blocks, message), strict=True)
+        ):
+            flaws[position] |= _run_flaw(block, run)
+            block.run = block.run or run
+        left_out = tuple(block for block in turn.blocks if block not in blocks)
+        sighting = Sighting(
+            turn, tuple(zip(message.thoughts, blocks, flaws, strict=True)), left_out
+        )
+        if any(is_usable(thought.signature) for thought in message.thoughts):
+            self.sightings(scene.file)[message] = sighting
+        return sighting
+
+    def compaction(self, scene: Scene, summary: Summary) -> Compaction:
+        known = self._compactions.get(scene.file, summary.digest)
+        if known is None:
+            asker = self._unclaimed.compacting(scene, "on_demand") if summary.signature else None
+            known = self._enter_compaction(scene.file, summary, asker, bool(summary.signature))
+        return known
+
+    def is_altered(self, summary: Summary) -> bool:
+        """Whether a summary made on demand has come back with other content."""
+        return self._on_demand.get(summary.signature, summary.digest) != summary.digest
+
+    def _enter_compaction(
+        self, file: str, summary: Summary, asker: Sent | None, signed_elsewhere: bool = False
+    ) -> Compaction:
+        compaction = Compaction(summary.digest, signed_elsewhere)
+        if asker and asker.request.messages:
+            role = asker.request.messages[-1].role
+            compaction = Compaction(
+                asker.layout.ahead[-1], False, asker.setting, asker.number, role
+            )
+            if is_usable(summary.signature):
+                self._on_demand.setdefault(summary.signature, summary.digest)
+        self._compactions.add(file, summary.digest, compaction)
+        return compaction
+
+    def _enter_reply(self, sent: Sent, returned: Message) -> None:
+        file, fidelity = sent.exchange.place.file, sent.exchange.fidelity
+        reply = after_fallback(returned)
+        summary = None
+        if reply.summary:
+            asker = sent if sent.request.params.get("compaction") else None
+            summary = self._enter_compaction(file, reply.summary, asker)
+        blocks = [
+            new_block(t, sent, Basis.RECORDED, fidelity.thinking_text) for t in reply.thoughts
+        ]
+        turn = Turn(
+            origin=sent.number,
+            first_seen=sent.number,
+            message=reply,
+            returned=fidelity.reply_order,
+            blocks=blocks,
+        )
+        # Where the recorder reshapes replies, a block is bound as its first replay shows it.
+        if fidelity.reply_order:
+            bind(blocks, reply, sent, summary)
+            for block, run in zip(blocks, group_runs(blocks, reply), strict=True):
+                block.run = run
+        superseded = self._superseded(sent, returned, reply) if reply is not returned else []
+        for block in superseded + blocks:
+            self._index_block(file, block, turn)
+        self.replies[sent.number] = turn
+        layout = sent.layout
+        self._index_turn(file, turn, layout.messages, layout.turns, layout.ahead[-1])
+
+    def _superseded(self, sent: Sent, returned: Message, reply: Message) -> list[Block]:
+        blocks = [new_block(thought, sent, Basis.RECORDED, False) for thought in returned.thoughts]
+        bind(blocks, returned, sent, None)
+        del blocks[len(returned.thoughts) - len(reply.thoughts) :]
+        for block, thought in zip(blocks, returned.thoughts, strict=False):
+            block.superseded = True
+            block.producer = self._find_model(refusing_model(returned, thought))
+        return blocks
+
+    def _index_block(self, file: str, block: Block, turn: Turn) -> None:
+        if block.signature:
+            self._blocks.add(file, block.signature, (block, turn))
+
+    def _index_turn(
+        self,
+        file: str,
+        turn: Turn,
+        before: tuple[Message, ...],
+        turns: list[tuple[int, Turn]],
+        ahead: int,
+    ) -> None:
+        message = turn.message
+        for key in (
+            *message.calls,
+            (ahead, message.digest),
+            *_neighbours(message, before[-1:], turns),
+        ):
+            self._turns.add(file, key, turn)
+
+    def _known_turn(self, scene: Scene, index: int, ahead: int) -> Turn | None:
+        message = scene.request.messages[index]
+        for thought in message.thoughts:
+            if found := self._blocks.get(scene.file, thought.signature):
+                return found[1]
+        for key in (*message.calls, (ahead, message.digest)):
+            turn = self._turns.get(scene.file, key)
+            if turn and _could_be(turn, message):
+                return turn
+        return None
+
+    def _new_turn(self, scene: Scene, index: int, ahead: int) -> Turn:
+        messages = scene.request.messages
+        message = messages[index]
+        origin = self._unclaimed.exact(scene, ahead)
+        if origin is None:
+            if turn := self._moved_turn(scene, index):
+                return turn
+            origin = self._likeliest_origin(scene, index)
+        number = origin.number if origin else None
+        turn = Turn(
+            origin=number, first_seen=number or scene.number, message=message, returned=False
+        )
+        if number:
+            self.replies[number] = turn
+        self._index_turn(scene.file, turn, messages[:index], scene.turns, ahead)
+        return turn
+
+    def _moved_turn(self, scene: Scene, index: int) -> Turn | None:
+        """A known turn whose history was edited, or whose signature was replaced."""
+        messages = scene.request.messages
+        message = messages[index]
+        for key in _neighbours(message, messages[index - 1 : index], scene.turns):
+            turn = self._turns.get(scene.file, key)
+            # The same calls with the same ids cannot come from two replies.
+            if turn and (message.calls or _could_be(turn, message)):
+                return turn
+        return None
+
+    def _likeliest_origin(self, scene: Scene, index: int) -> Sent | None:
+        messages = scene.request.messages
+        message = messages[index]
+        # Clients invent turns, such as "Understood" after a summary. Those answered no request.
+        if not message.thoughts and any(each.role == "assistant" for each in messages[index + 1 :]):
+            return None
+        seen = (turn.first_seen for _, turn in reversed(scene.turns))
+        earlier = next((number for number in seen if number < scene.number), None)
+        conversation = self.requests[earlier - 1].conversation if earlier else None
+        origin = self._unclaimed.nearest(scene, index, conversation)
+        if origin is None and message.summary:
+            return self._unclaimed.compacting(scene, "threshold")
+        return origin
+
+    def _match_blocks(
+        self, scene: Scene, message: Message, turn: Turn
+    ) -> tuple[list[Block], list[Flaw]]:
+        has_text = scene.exchange.fidelity.thinking_text
+        origin = self.requests[turn.origin - 1] if turn.origin else None
+        found = [self._blocks.get(scene.file, thought.signature) for thought in message.thoughts]
+        spare = [block for block in turn.blocks if (block, turn) not in found]
+        blocks, flaws = [], []
+        for thought, entry in zip(message.thoughts, found, strict=True):
+            block = entry[0] if entry else _take_spare(spare, thought, turn.returned)
+            if block is None:
+                block = new_block(thought, origin, Basis.INFERRED, has_text)
+                if thought.signature or not turn.returned:
+                    turn.blocks.append(block)
+            if entry is None and not block.signature and is_usable(thought.signature):
+                block.signature = thought.signature
+            if entry is None:
+                self._index_block(scene.file, block, turn)
+            blocks.append(block)
+            flaws.append(_content_flaw(scene, thought, block))
+        if origin and any(block.binding is None for block in blocks):
+            bind(
+                blocks, message, origin, message.summary and self.compaction(scene, message.summary)
+            )
+        return blocks, flaws
+
+
+def _neighbours(
+    message: Message, previous: tuple[Message, ...], turns: list[tuple[int, Turn]]
+) -> list[Hashable]:
+    """Keys that still find a turn after an edit further back."""
+    keys: list[Hashable] = [("after", each.digest, message.digest) for each in previous]
+    return keys + [(turn, message.digest) for _, turn in turns[-1:]]
+
+
+def _could_be(turn: Turn, message: Message) -> bool:
+    """False where both carry signatures of their own, which makes them two replies."""
+    known = [block.signature for block in turn.blocks if block.signature]
+    sent = [thought.signature for thought in message.thoughts if is_usable(thought.signature)]
+    if sent and turn.returned and not turn.blocks:
+        return False
+    return not (known and sent) or any(is_damaged_copy(a, b) for a in sent for b in known)
+
+
+def _take_spare(spare: list[Block], thought: Thought, returned: bool) -> Block | None:
+    """The block of its turn that a thought with an unknown signature stands for."""
+    alike = (block for block in spare if is_damaged_copy(thought.signature, block.signature))
+    placed = (block for block in spare if block.lead == thought.lead)
+    unsigned = (block for block in spare if returned or not block.signature)
+    block = (thought.signature and next(alike, None)) or next(placed, None) or next(unsigned, None)
+    if block:
+        spare.remove(block)
+    return block or None
+
+
+def _content_flaw(scene: Scene, thought: Thought, block: Block) -> Flaw:
+    if block.signature:
+        damaged = thought.signature != block.signature
+    else:
+        # The API takes no empty signature, so where it took this request the recorder emptied it.
+        response = scene.exchange.response
+        damaged = not thought.signature and not (response and response.accepted)
+    if damaged:
+        return Flaw.SIGNATURE
+    # Text put into a block that was returned without any is ignored.
+    reworded = block.text and scene.exchange.fidelity.thinking_text and thought.text != block.text
+    return Flaw.TEXT if reworded else Flaw.NONE
+
+
+def _run_flaw(block: Block, sent_run: tuple[Block, ...]) -> Flaw:
+    if not block.run or block.run == sent_run:
+        return Flaw.NONE
+    together = tuple(each for each in sent_run if each in block.run)
+    return Flaw.JOINED_RUNS if together == block.run else Flaw.PART_OF_RUN

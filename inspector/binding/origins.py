@@ -1,0 +1,132 @@
+"""Finds the request that a turn answered, where no recorded signature says so."""
+
+from collections.abc import Hashable, Iterable
+from itertools import islice
+
+from msgspec import Struct
+
+from inspector.base.jsonio import object_at, objects_in, text_at
+from inspector.binding.records import Turn
+from inspector.binding.verdict import Sent
+from inspector.capture.exchange import Exchange
+from inspector.prompt.message import Message
+from inspector.prompt.request import Request
+
+# Bounds the search where thousands of requests open alike.
+_MOST_CANDIDATES = 32
+
+
+class Scene(Struct, frozen=True):
+    """The request being laid out, as far as it is known."""
+
+    number: int
+    exchange: Exchange
+    request: Request
+    turns: list[tuple[int, Turn]]
+    """Those ahead of the message in hand."""
+
+    @property
+    def file(self) -> str:
+        return self.exchange.place.file
+
+
+class Unclaimed:
+    """Requests whose reply has not been seen. A request has one reply, so each is claimed once."""
+
+    def __init__(self) -> None:
+        self._by_mark: dict[Hashable, dict[Sent, None]] = {}
+
+    def add(self, sent: Sent) -> None:
+        for mark in _marks(sent):
+            self._by_mark.setdefault(mark, {})[sent] = None
+
+    def exact(self, scene: Scene, ahead: int) -> Sent | None:
+        """One whose messages are those ahead of the turn."""
+        marks = [("history", ahead), ("history", ahead, *_preamble(scene.request))]
+        return self._claim(scene, [(0, sent) for sent in self._marked(marks)])
+
+    def nearest(self, scene: Scene, index: int, conversation: int | None) -> Sent | None:
+        """The one sharing most with what is ahead of the turn at `index`."""
+        messages = scene.request.messages
+        if not index or not self._by_mark:
+            return None
+        marks = [
+            ("conversation", conversation),
+            ("first", scene.file, messages[0].digest),
+            ("last", scene.file, messages[index - 1].digest),
+        ]
+        # Only a request that had seen the thinking before this turn can have produced it.
+        anchor = next((turn for _, turn in reversed(scene.turns) if turn.blocks), None)
+        ahead = _evidence(messages[:index], scene.turns)
+        scored = []
+        for sent in self._marked(marks):
+            held = _evidence(sent.request.messages, sent.layout.turns)
+            repeats = messages[index].digest in held - ahead and not messages[index].thoughts
+            if (anchor is None or anchor in held) and not repeats and not held.isdisjoint(ahead):
+                scored.append((len(held & ahead), sent))
+        return self._claim(scene, scored)
+
+    def compacting(self, scene: Scene, how: str) -> Sent | None:
+        """One that asked for a summary, `on_demand` or by `threshold`."""
+        marked = self._marked([(how, *_preamble(scene.request))])
+        return self._claim(scene, [(0, sent) for sent in marked])
+
+    def _marked(self, marks: Iterable[Hashable]) -> set[Sent]:
+        return {
+            sent
+            for mark in marks
+            for sent in islice(reversed(self._by_mark.get(mark, {})), _MOST_CANDIDATES)
+        }
+
+    def _claim(self, scene: Scene, scored: list[tuple[int, Sent]]) -> Sent | None:
+        def rank(candidate: tuple[int, Sent]) -> tuple[int, ...]:
+            score, sent = candidate
+            same_file = sent.exchange.place.file == scene.file
+            return (
+                score,
+                same_file,
+                _preamble(sent.request) == _preamble(scene.request),
+                sent.number,
+            )
+
+        scored = [each for each in scored if _may_join(each[1].exchange, scene.exchange)]
+        if not scored:
+            return None
+        best = max(scored, key=rank)[1]
+        for mark in _marks(best):
+            del self._by_mark[mark][best]
+            if not self._by_mark[mark]:
+                del self._by_mark[mark]
+        return best
+
+
+def _may_join(earlier: Exchange, later: Exchange) -> bool:
+    ids = {earlier.conversation_id, later.conversation_id}
+    return len(ids - {""}) < 2
+
+
+def _marks(sent: Sent) -> list[Hashable]:
+    request, file = sent.request, sent.exchange.place.file
+    if request.params.get("compaction"):
+        return [("on_demand", *_preamble(request))]
+    history = sent.layout.ahead[-1]
+    marks: list[Hashable] = [
+        ("history", history),
+        ("history", history, *_preamble(request)),
+        ("conversation", sent.conversation),
+    ]
+    if request.messages:
+        marks.append(("first", file, request.messages[0].digest))
+        marks.append(("last", file, request.messages[-1].digest))
+    edits = objects_in(object_at(request.params, "context_management").get("edits"))
+    if any(text_at(edit, "type").startswith("compact_") for edit in edits):
+        marks.append(("threshold", *_preamble(request)))
+    return marks
+
+
+def _preamble(request: Request) -> tuple[int, int]:
+    return request.system.digest, request.tools.digest
+
+
+def _evidence(messages: Iterable[Message], turns: list[tuple[int, Turn]]) -> set[Hashable]:
+    return {*(message.digest for message in messages), *(turn for _, turn in turns)}

@@ -1,0 +1,102 @@
+"""Plays a capture through the ledger, one request at a time."""
+
+from msgspec.structs import replace
+
+from inspector.base.jsonio import text_at
+from inspector.binding.fate import Fate
+from inspector.binding.judge import Judge
+from inspector.binding.layout import EMPTY, lay_out
+from inspector.binding.ledger import Ledger
+from inspector.binding.lineage import Lineage
+from inspector.binding.origins import Scene
+from inspector.binding.proof import learn
+from inspector.binding.recorded import read_recorded
+from inspector.binding.records import Setting
+from inspector.binding.threads import Threads
+from inspector.binding.verdict import Layout, Sent
+from inspector.capture.exchange import Exchange
+from inspector.capture.headers import ORGANIZATION
+from inspector.models.catalog import Catalog, Model
+from inspector.prompt.message import Message
+from inspector.prompt.request import Request
+
+# A request is looked up by its last few messages, which the next one nearly always repeats.
+_TAIL = 4
+
+
+class Replay:
+    def __init__(self, catalog: Catalog, model: str | None = None) -> None:
+        """With `model`, every request is judged as if that model had served it."""
+        self._catalog = catalog
+        self._model = model
+        self.ledger = Ledger(lambda spelling: catalog.find(model or spelling))
+        self.threads = Threads()
+        self._judge = Judge(catalog)
+        self._lineage = Lineage(self.ledger.requests)
+        self._settings: dict[tuple[object, ...], Setting] = {}
+        self._by_tail: dict[str, dict[Message, Sent]] = {}
+        self._last_lesson = 0
+
+    def send(self, exchange: Exchange) -> Sent:
+        number = len(self.ledger.requests) + 1
+        rebuilt = self.threads.whole_request(exchange)
+        request = rebuilt or exchange.request
+        whole = rebuilt is not None and not exchange.incomplete
+        base = self._base(exchange.place.file, request)
+        layout = lay_out(number, exchange, request, base.layout if base else EMPTY, self.ledger)
+        setting = self._setting(exchange, request, layout)
+        if whole:
+            fates = self._judge.fates(number, layout, setting, self._known(base, layout, setting))
+        else:
+            fates = bytes(
+                Fate.LEFT_OUT if slot.index is None else Fate.PARTIAL_REQUEST
+                for slot in layout.slots
+            )
+        lineage = self._lineage.place(
+            Scene(number, exchange, request, layout.turns), layout, setting
+        )
+        recorded = read_recorded(exchange.response)
+        sent = Sent(number, exchange, request, whole, setting, layout, fates, recorded, *lineage)
+        if whole and self._model is None and learn(sent, self._judge):
+            self._last_lesson = number
+            sent = replace(sent, fates=self._judge.fates(number, layout, setting))
+        self.ledger.enter(sent)
+        if rebuilt:
+            self.threads.remember(exchange, rebuilt)
+        tails = self._by_tail.setdefault(exchange.place.file, {})
+        tails.update(dict.fromkeys(request.messages[-_TAIL:], sent))
+        return sent
+
+    def _base(self, file: str, request: Request) -> Sent | None:
+        """An earlier request whose work can be reused. Any will do; a close one saves the most."""
+        if file not in self._by_tail:
+            return self.ledger.requests[-1] if self.ledger.requests else None
+        recent = request.messages[: -2 * _TAIL - 1 : -1]
+        return next(filter(None, map(self._by_tail[file].get, recent)), None)
+
+    def _known(self, base: Sent | None, layout: Layout, setting: Setting) -> bytes:
+        if base is None or not base.whole or base.number < self._last_lesson:
+            return b""
+        same_start = base.layout.landmarks[-1].boundary == layout.landmarks[-1].boundary
+        return base.fates[: layout.reused] if base.setting is setting and same_start else b""
+
+    def _setting(self, exchange: Exchange, request: Request, layout: Layout) -> Setting:
+        organization = exchange.response.headers.get(ORGANIZATION, "") if exchange.response else ""
+        summary = layout.landmarks[-1].summary
+        fields = (request.system, request.tools, self._serving(exchange), organization, summary)
+        if fields not in self._settings:
+            self._settings[fields] = Setting(*fields)
+        return self._settings[fields]
+
+    def _serving(self, exchange: Exchange) -> Model:
+        """Fallbacks and gateways answer with another model than was asked for."""
+        if self._model:
+            return self._catalog.find(self._model)
+        asked = self._catalog.find(exchange.model or exchange.request.model)
+        response = exchange.response
+        named = text_at(response.body, "model") if response else ""
+        for hop in response.reply.blocks if response and response.reply else ():
+            if hop.get("type") == "fallback":
+                named = text_at(hop.get("to"), "model") or named
+        answered = self._catalog.find(named) if named else asked
+        return answered if answered.listed or answered.other_vendor or not asked.listed else asked
