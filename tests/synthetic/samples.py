@@ -1,0 +1,26 @@
+"""Writes `sample_sessions/`. Run `python -m tests.synthetic.samples` after changing a story."""
+
+from pathlib import Path
+
+from tests.synthetic.stories import history_edits, long_runs, setup_edits
+
+FOLDER = Path(__file__).parents[2] / "sample_sessions"
+STORIES = {
+    story.__name__: story
+    for story in (
+        setup_edits.healthy_loop,
+        setup_edits.clock_in_system,
+        setup_edits.tool_added,
+        history_edits.vanishing_reminder,
+        long_runs.summary_with_kept_tail,
+        history_edits.sliding_window,
+        history_edits.trimmed_result,
+        history_edits.gap_in_chain,
+        setup_edits.model_fallback,
+        long_runs.mixed_with_subagents,
+    )
+}
+
+if __name__ == "__main__":
+    for name, story in STORIES.items():
+        print(story().write(FOLDER / f"{name}.jsonl"))
