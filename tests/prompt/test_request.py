@@ -1,0 +1,90 @@
+from copy import deepcopy
+
+import pytest
+
+from inspector.base.errors import InputError
+from inspector.prompt.message import Message
+from inspector.prompt.request import Pool
+from tests.synthetic import Session, call, say, user
+
+
+def test_requests_share_their_history():
+    pool = Pool()
+    _, second, third = map(pool.request, Session().turns(3).bodies)
+    assert third.messages[:3] == second.messages
+    assert (third.system, third.tools) == (second.system, second.tools)
+    assert len(pool) == 5
+
+
+def test_a_body_comes_back_as_it_was_and_is_never_changed():
+    session = Session().user({"type": "image", "source": {"type": "url", "url": "https://a"}})
+    body = session.turns(2).bodies[-1]
+    original = deepcopy(body)
+    assert Pool().request(body).body() == body == original
+
+
+def test_true_and_one_are_two_messages():
+    pool = Pool()
+    assert pool.message(user(call("a", x=True))) is not pool.message(user(call("a", x=1)))
+
+
+def test_the_key_order_of_a_tool_input_is_kept_for_the_cache():
+    pool = Pool()
+    one, other = (pool.message(user(c)) for c in (call("a", x=1, y=2), call("a", y=2, x=1)))
+    assert one.digest == other.digest
+    assert list(other.blocks[0]["input"]) == ["y", "x"]
+    assert pool.message(user(call("a", y=2, x=1))) is other
+
+
+@pytest.mark.parametrize("name", ["prefix_mismatch_behavior", "mismatch_behavior"])
+def test_behavior_under_either_name(name):
+    body = {"messages": [], "thinking": {"block_binding": {name: "drop_block"}}}
+    assert Pool().request(body).behavior == "drop_block"
+
+
+def test_thoughts_know_their_run_and_what_is_ahead_of_them():
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "one"}
+    hidden = {"type": "redacted_thinking", "data": "two"}
+    message = Message({"role": "assistant", "content": [thought, hidden, say("So."), thought]})
+    first, second, third = message.thoughts
+    assert [(t.index, t.signature, t.run) for t in message.thoughts] == [
+        (0, "one", 0),
+        (1, "two", 0),
+        (3, "one", 3),
+    ]
+    assert first.lead == second.lead != third.lead
+
+
+def test_references_are_found_at_any_depth_but_not_in_inputs_or_removals():
+    def reference(name):
+        return {"type": "tool_reference", "tool_name": name}
+
+    blocks = [
+        {"type": "tool_result", "content": [reference("in_result")]},
+        {"type": "tool_search_tool_result", "content": {"tool_references": [reference("found")]}},
+        {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "added"}},
+        {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "removed"}},
+        call("a", content=reference("data")),
+    ]
+    assert Message(user(*blocks)).references == {"in_result", "found", "added"}
+
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else 1
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({}, "no list of messages"),
+        ({"messages": "hi"}, "no list of messages"),
+        ({"messages": [user("hi"), 7]}, "messages.1: a message is not an object"),
+        ({"messages": [{"role": "user", "content": ["hi"]}]}, "messages.0: content is neither"),
+        ({"messages": [], "system": 7}, "system: content is neither"),
+        ({"messages": [], "tools": ["a"]}, "tools is not a list of objects"),
+        ({"messages": [user(call("a", x=nested(300)))]}, "nested more than 200"),
+    ],
+)
+def test_a_wrong_shape_is_named(body, message):
+    with pytest.raises(InputError, match=message):
+        Pool().request(body)
