@@ -1,0 +1,75 @@
+"""The arguments that commands share, and what they stand for."""
+
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Iterable
+
+from inspector.binding.analysis import Options
+from inspector.capture.exchange import Problem
+from inspector.capture.load import FORMAT_NAMES, load
+from inspector.cli.output import warn
+from inspector.findings.diagnosis import Diagnosis, diagnose
+from inspector.settings import load_settings
+
+_MOST_PROBLEMS_SHOWN = 50
+
+
+def add_paths(parser: ArgumentParser, count: int | str = "+") -> None:
+    """`arguments.paths` is a list, also where `count` is 1."""
+    takes_path(
+        parser.add_argument(
+            "paths", nargs=count, metavar="PATH", help="a capture, a folder, or - for stdin"
+        )
+    )
+    parser.add_argument(
+        "--format",
+        choices=FORMAT_NAMES,
+        metavar="NAME",
+        help="read as this format instead of detecting it: %(choices)s",
+    )
+
+
+def add_judging(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--account",
+        choices=("new", "old"),
+        help="new: created on or after 2026-08-31 (default: as the answers show, else new)",
+    )
+    parser.add_argument(
+        "--behavior",
+        choices=("error", "drop_block"),
+        help="judge as if every request had set this prefix_mismatch_behavior",
+    )
+    parser.add_argument("--model", metavar="ID", help="judge as if this model served every request")
+
+
+def takes_path(action: Action) -> None:
+    """Marks an argument for which the shell should complete file names."""
+    action.is_path = True  # type: ignore[attr-defined]
+
+
+def options_from(arguments: Namespace) -> Options:
+    """The user's settings, under whichever of `add_judging`'s arguments the command has."""
+    settings = load_settings()
+    return Options(
+        account=getattr(arguments, "account", None),
+        assumed_account=settings.account,
+        behavior=getattr(arguments, "behavior", None),
+        model=getattr(arguments, "model", None),
+        catalog=settings.catalog(),
+    )
+
+
+def diagnose_paths(arguments: Namespace) -> Diagnosis:
+    """Reads and judges `arguments.paths`, and names on stderr what could not be read."""
+    options = options_from(arguments)
+    capture = load(arguments.paths, format=arguments.format)
+    warn_of(capture.problems)
+    return diagnose(capture, options)
+
+
+def warn_of(problems: Iterable[Problem]) -> None:
+    messages = [str(problem) for problem in problems]
+    for message in messages[:_MOST_PROBLEMS_SHOWN]:
+        warn(message)
+    if len(messages) > _MOST_PROBLEMS_SHOWN:
+        warn(f"and {len(messages) - _MOST_PROBLEMS_SHOWN:,} more, which check --json lists")

@@ -1,0 +1,1 @@
+"""One module per command, with `EXAMPLES`, `configure(parser)` and `run(arguments) -> int`."""

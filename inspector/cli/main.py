@@ -1,0 +1,71 @@
+"""Chooses a command and runs it. Only that command's module is imported."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from inspector import __version__
+from inspector.base.errors import InputError
+from inspector.cli.output import warn
+
+PROGRAM = "thinking-inspector"
+
+COMMANDS = {
+    "open": "browse captures in the app (the default command)",
+    "check": "print verdicts and findings",
+    "diff": "compare two requests, down to their bytes",
+    "explain": "say what a cause or a pasted error means",
+    "completion": "print a shell completion script",
+}
+
+_DESCRIPTION = "See which thinking blocks survive in a recorded Claude session, and why."
+_EXAMPLES = """\
+  thinking-inspector                         pick a sample or a file
+  thinking-inspector session.jsonl           open a capture in the app
+  thinking-inspector check captures/ --json  judge a folder, for a script"""
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or words[0] not in (*COMMANDS, "-h", "--help", "--version"):
+        words.insert(0, "open")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = build_parser(only=words[0]).parse_args(words)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        warn(str(error))
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status
+
+
+def build_parser(only: str | None = None) -> argparse.ArgumentParser:
+    """With `only`, the other commands are listed but not loaded."""
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        PROGRAM, description=_DESCRIPTION, epilog=f"examples:\n{_EXAMPLES}", formatter_class=layout
+    )
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=layout)
+        if only in (None, name):
+            module = import_module(f"inspector.cli.commands.{name}")
+            command.description = module.__doc__
+            command.epilog = f"examples:\n{module.EXAMPLES}"
+            command.set_defaults(run=module.run)
+            module.configure(command)
+    return parser

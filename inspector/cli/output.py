@@ -1,0 +1,58 @@
+"""Results go to stdout, in colour only on a terminal. Diagnostics go to stderr."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from inspector.base.jsonio import dumps
+from inspector.base.text import safe
+from inspector.present.lines import Line, Role, plain_text
+
+_PIPED_WIDTH = 100
+# Select Graphic Rendition codes from the sixteen colours, which follow the terminal's theme.
+_STYLES: dict[Role, str] = {
+    "title": "1",
+    "muted": "2",
+    "path": "36",
+    "good": "32",
+    "warning": "33",
+    "bad": "1;31",
+    "removed": "31",
+    "added": "32",
+    "removed_bytes": "1;7;31",
+    "added_bytes": "1;7;32",
+}
+
+
+def has_colour() -> bool:
+    return (
+        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
+
+
+def width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    draw = _coloured if has_colour() else plain_text
+    sys.stdout.writelines(f"{draw(line).rstrip()}\n" for line in lines)
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(dumps(value, indent=sys.stdout.isatty()))
+    sys.stdout.buffer.write(b"\n")
+
+
+def warn(message: str) -> None:
+    for line in message.splitlines():
+        print(f"thinking-inspector: {safe(line)}", file=sys.stderr)
+
+
+def _coloured(line: Line) -> str:
+    return "".join(
+        f"\x1b[{_STYLES[role]}m{text}\x1b[0m" if role in _STYLES else text for text, role in line
+    )

@@ -1,0 +1,1 @@
+"""From verdicts to causes: each edit once, in plain words."""

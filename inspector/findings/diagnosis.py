@@ -1,0 +1,87 @@
+"""All that is known about a capture. Every front end starts from here."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from inspector.binding.analysis import Analysis, Options, analyse
+from inspector.binding.fate import FAILING, JUDGED, UNKNOWN
+from inspector.binding.records import Block
+from inspector.binding.verdict import Verdict
+from inspector.capture.exchange import Capture
+from inspector.findings.casebook import Casebook
+from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.findings.inquiry import inquire
+from inspector.findings.notes import notes
+
+
+class Status(IntEnum):
+    """The exit code of `check`."""
+
+    CLEAN = 0
+    FAILS = 1
+    UNREADABLE = 2
+    UNJUDGED = 3
+
+
+class Diagnosis(Struct, frozen=True, eq=False):
+    capture: Capture
+    analysis: Analysis
+    findings: tuple[Finding, ...]
+    """In order of first appearance."""
+    notes: tuple[str, ...]
+    """What was assumed, and what the capture cannot show. Safe to show."""
+    made_in: dict[int, list[Finding]]
+    """By request: the findings that have an occurrence there."""
+    blame: dict[int, dict[Block, Finding]]
+    """By request: the blocks that first fail there, and why."""
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        return self.analysis.verdicts
+
+    @property
+    def conversations(self) -> int:
+        return len({verdict.conversation for verdict in self.verdicts})
+
+    @property
+    def lost_blocks(self) -> int:
+        """How many distinct blocks fail at least once."""
+        return len(set().union(*self.blame.values()))
+
+    @property
+    def status(self) -> Status:
+        if self.capture.problems:
+            return Status.UNREADABLE
+        if any(verdict.fails for verdict in self.verdicts):
+            return Status.FAILS
+        unknown = any(UNKNOWN.count(each.fates) or not each.whole for each in self.verdicts)
+        judged = any(JUDGED.count(each.fates) for each in self.verdicts)
+        return Status.UNJUDGED if unknown and not judged else Status.CLEAN
+
+    def killers(self, number: int) -> dict[Block, Finding]:
+        """For each block that fails in a request, the finding to blame."""
+        waiting = {slot.block for slot in self.analysis.verdict(number).slots(FAILING)}
+        found: dict[Block, Finding] = {}
+        ancestor: int | None = number
+        while ancestor and waiting:
+            blamed = self.blame.get(ancestor, {})
+            for block in blamed.keys() & waiting if blamed else ():
+                found[block] = blamed[block]
+                waiting.remove(block)
+            ancestor = self.analysis.verdict(ancestor).baseline
+        return found
+
+    def findings_at(self, number: int) -> list[Finding]:
+        """Those made in a request and those that it suffers from, worst first."""
+        found = dict.fromkeys([*self.made_in.get(number, ()), *self.killers(number).values()])
+        return sorted(found, key=lambda finding: WORST_FIRST.index(finding.breaks))
+
+
+def diagnose(capture: Capture, options: Options | None = None) -> Diagnosis:
+    analysis = analyse(capture.exchanges, options)
+    casebook = Casebook()
+    for verdict in analysis.verdicts:
+        casebook.enter(verdict, inquire(verdict, analysis))
+    findings, made_in, blame = casebook.close()
+    return Diagnosis(capture, analysis, findings, notes(capture, analysis), made_in, blame)

@@ -1,0 +1,12 @@
+import pytest
+
+from inspector.settings import PATH_VARIABLE
+
+
+@pytest.fixture(autouse=True)
+def settings_file(tmp_path_factory, monkeypatch):
+    """Keeps every test away from the user's own settings and recent files."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv(PATH_VARIABLE, str(home / "settings.toml"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    return home / "settings.toml"
