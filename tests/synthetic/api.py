@@ -117,6 +117,7 @@ class Api:
             binding = self._bindings.get(signature)
             if binding is None:
                 failing.append(Failure(path, "invalid_signature"))
+                signature = None
             elif model != binding.model and model not in READERS.get(binding.model, ()):
                 failing.append(Failure(path, MODEL))
             elif model in CHECKING and binding.model in CHECKING:
