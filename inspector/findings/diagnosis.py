@@ -32,7 +32,7 @@ class Diagnosis(Struct, frozen=True, eq=False):
     notes: tuple[str, ...]
     """What was assumed, and what the capture cannot show. Safe to show."""
     made_in: dict[int, list[Finding]]
-    """By request: the findings that have an occurrence there."""
+    """By request: the findings whose edit or fault is in that request."""
     blame: dict[int, dict[Block, Finding]]
     """By request: the blocks that first fail there, and why."""
 

@@ -1,0 +1,165 @@
+"""What was done to the thinking blocks themselves, with all else unchanged."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from inspector.base.jsonio import text_at
+from inspector.base.text import counted, safe
+from inspector.binding.analysis import Analysis
+from inspector.binding.fate import LINKS, REPLAYED
+from inspector.binding.records import Flaw, Slot
+from inspector.binding.signatures import is_masked
+from inspector.binding.verdict import Verdict
+from inspector.findings.clue import Clue, no_evidence
+from inspector.findings.evidence import Evidence, message_evidence, parameter_evidence
+from inspector.findings.wording import listed
+
+
+def chain_clue(slot: Slot, now: Verdict, analysis: Analysis) -> Clue:
+    """Why a block does not follow the one that it followed when it was made."""
+    block = slot.block
+    assert block.binding
+    then = analysis.verdict(block.binding.request)
+    position = now.layout.slots.index(slot)
+    link = now.layout.slots[LINKS.mask(now.fates).rfind(1, 0, position)]
+    sent_now = {each.block for each in now.slots(REPLAYED)}
+    sent_then = {each.block for each in then.slots(LINKS)}
+    sent_then.update(then.turn.blocks if then.turn else ())
+    culprit = link
+    if block.predecessor and block.predecessor not in sent_now:
+        cause, headline = (
+            "predecessor_missing",
+            "thinking was left out between blocks that were sent",
+        )
+        absent = block.predecessor
+        culprit = next((each for each in now.layout.slots if each.block is absent), slot)
+    elif link.block not in sent_then:
+        cause, headline = "predecessor_restored", "thinking that had been left out was put back"
+        absent = link.block
+    else:
+        cause, headline = "predecessor_reordered", "thinking blocks were sent in another order"
+        absent = link.block
+    return Clue(
+        cause=cause,
+        path=culprit.path,
+        headline=headline,
+        identity=absent,
+        against=then.number,
+        details=[f"The block at {slot.path} no longer follows the one it followed when made."],
+        habit=True,
+        absent=(absent,),
+        evidence=_thinking_evidence(culprit, then, now),
+    )
+
+
+def regrouped_clue(slot: Slot, now: Verdict) -> Clue:
+    """For a block that stands elsewhere in its own turn than it did."""
+    part = Flaw.PART_OF_RUN in slot.flaw
+    damage = "a run of adjacent thinking blocks was broken up" if part else "thinking was moved"
+    return Clue(
+        cause="reply_rewritten",
+        path=slot.path,
+        headline=f"the reply was not sent back as it was returned: {damage}",
+        identity=slot.block,
+        against=slot.block.origin,
+        habit=True,
+        evidence=_reply_evidence(slot, now),
+    )
+
+
+def signature_clue(slot: Slot, now: Verdict) -> Clue:
+    assert slot.index is not None
+    block, value = slot.block, now.request.messages[slot.message].blocks[slot.index]
+    sent = text_at(value, "signature") or text_at(value, "data")
+    if block.producer and block.producer.other_vendor:
+        how = f"was made by another vendor's model, {safe(block.producer.id)}"
+    elif not sent:
+        how = "is empty"
+    elif is_masked(sent):
+        how = "was masked, as if it were a secret"
+    elif len(sent) < len(block.signature):
+        how = f"was shortened from {len(block.signature):,} characters to {len(sent):,}"
+    else:
+        how = "is not the one that the API returned"
+    return Clue(
+        cause="signature_invalid",
+        path=slot.path,
+        headline=f"a signature {how}",
+        identity=block,
+        against=block.origin,
+        floor="request",
+        habit=True,
+        evidence=_reply_evidence(slot, now),
+    )
+
+
+def unreadable_clue(slots: list[Slot], then: Verdict | None, now: Verdict) -> Clue:
+    reader = now.setting.model
+    producers = listed(slot.block.producer.name for slot in slots if slot.block.producer)
+    if slots[0].block.superseded:
+        return Clue(
+            cause="fallback_mishandled",
+            path=slots[0].path,
+            headline="thinking from ahead of a fallback block was sent back",
+            identity=slots[0].block,
+            against=slots[0].block.origin,
+            habit=True,
+            evidence=_reply_evidence(slots[0], now),
+        )
+    return Clue(
+        cause="model_switch",
+        path="model",
+        headline=f"{safe(reader.name)} cannot read thinking made by {producers}",
+        identity=(then and then.setting.model, reader),
+        against=then.number if then else None,
+        site=reader,
+        habit=True,
+        evidence=parameter_evidence(then.request, now.request, ["model"]) if then else no_evidence,
+    )
+
+
+def left_out_clue(slots: list[Slot], then: Verdict | None, now: Verdict) -> Clue:
+    sent_before = set(map(attrgetter("block"), then.slots(LINKS))) if then else set()
+    return Clue(
+        cause="thinking_left_out",
+        path=slots[0].path,
+        headline=f"the client left out {counted(len(slots), 'thinking block')}",
+        identity=slots[0].block,
+        against=then.number if then else None,
+        floor="cache" if any(slot.block in sent_before for slot in slots) else "nothing",
+        habit=True,
+        absent=tuple(slot.block for slot in slots),
+    )
+
+
+def reworded_clues(then: Verdict | None, now: Verdict) -> Iterator[Clue]:
+    known = {slot.block for slot in then.layout.flawed} if then else set()
+    for slot in now.layout.flawed:
+        if Flaw.TEXT in slot.flaw and slot.block not in known:
+            clue = Clue(
+                cause="thinking_text_changed",
+                path=slot.path,
+                headline="a thinking block's text changed, with its signature intact",
+                identity=slot.block,
+                against=slot.block.origin,
+                floor="nothing",
+                evidence=_reply_evidence(slot, now),
+            )
+            if slot.message == now.layout.turns[-1][0]:
+                clue.details.append("It is in the latest assistant message, where a 400 is likely.")
+            yield clue
+            return
+
+
+def _reply_evidence(slot: Slot, now: Verdict) -> Evidence:
+    """The turn as it was first known, against the turn as it is sent now."""
+    turn = next(turn for index, turn in reversed(now.layout.turns) if index == slot.message)
+    before = (*now.request.messages[: slot.message], turn.message)
+    return message_evidence(now.request, before, slot.message + 1, [slot.message], [slot.message])
+
+
+def _thinking_evidence(slot: Slot, then: Verdict, now: Verdict) -> Evidence:
+    if slot.index is None or slot.message >= len(then.request.messages):
+        return _reply_evidence(slot, now)
+    before = (*now.request.messages[: slot.message], then.request.messages[slot.message])
+    return message_evidence(now.request, before, slot.message + 1, [slot.message], [slot.message])

@@ -1,0 +1,29 @@
+"""What each cause means, and what to do about it. The words are in `causes.toml`."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from inspector.findings.finding import Finding
+
+
+class Cause(Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
+    meaning: str
+    advice: str
+    by_look: dict[str, str] = {}
+    """Sharper advice for what the change looks like."""
+
+
+@cache
+def causes() -> dict[str, Cause]:
+    tables = tomllib.loads(Path(__file__).with_name("causes.toml").read_text("utf-8"))
+    return msgspec.convert(tables, dict[str, Cause])
+
+
+def advice(finding: Finding) -> str:
+    cause = causes()[finding.cause]
+    return cause.by_look.get(finding.looks_like, cause.advice)

@@ -1,0 +1,99 @@
+"""Guesses what changed text is. A guess shapes advice, and never a verdict."""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+from typing import Any
+
+from inspector.base.sequences import shared_ends
+from inspector.findings.finding import Look
+from inspector.prompt.message import nested_blocks
+
+# Patterns stay strings, for `re` to compile on first use: a clean capture needs none of them.
+TAGGED_SPAN = (
+    r"(?is)<([\w-]{0,32}(?:remind|context|environment|notice|system)[\w-]{0,32})>.{0,50000}?</\1>"
+)
+_CLOCK = "|".join(
+    (
+        r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}",
+        r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[APap][Mm])?",
+        r"\b1[6-9]\d{8}(?:\d{3}|\.\d+)?\b",
+        r"\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b",
+        r"(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d+",
+    )
+)
+_ID = r"\b(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[A-Za-z])[\w-]{7,64}\b"
+_VOLATILE: tuple[tuple[Look, str], ...] = (
+    ("clock", _CLOCK),
+    ("id", _ID),
+    ("counter", r"\d[\d,.]*"),
+)
+_REMINDER = r"(?i)\bremind|\bremember to\b|\bdon't forget\b"
+_SUMMARY = r"(?i)\bsummar(?:y|i[sz]ed)\b|\bso far\b|\bcontinued from\b"
+_MEMORY = (
+    r"(?i)memor(?:y|ies)|\b(?:CLAUDE|AGENTS|RULES)\.md|\.cursorrules|\b(?:notes|preferences)\b"
+)
+_HEADING = r"(?m)^(?:#+ .*|<[\w-]+.*|.*:)$"
+_LONGEST_CHANGE = 100_000
+_CONTEXT = 200
+
+
+def text_of(content: Any) -> str:
+    """All the text in a list of blocks, at any depth."""
+    texts = (block.get(key) for block in nested_blocks(content) for key in ("text", "content"))
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def lost_only_tagged_text(before: str, after: str) -> bool:
+    """Whether `after` is `before` without one or more spans such as `<system-reminder>`."""
+    old, old_spans = re.subn(TAGGED_SPAN, "", before)
+    if not old_spans:
+        return False
+    new, new_spans = re.subn(TAGGED_SPAN, "", after)
+    return new_spans < old_spans and old.split() == new.split()
+
+
+def looks_like(before: str, after: str) -> tuple[Look, Hashable]:
+    """The guess, and the fixed words around a value that keeps changing."""
+    prefix, suffix = shared_ends(before, after)
+    old, new = _lines_around(before, prefix, suffix), _lines_around(after, prefix, suffix)
+    if before == after or len(old) + len(new) > _LONGEST_CHANGE:
+        return "", None
+    if _legible(old) == _legible(new):
+        return "invisible character", None
+    old, new = _lines_only_in(old, new), _lines_only_in(new, old)
+    look: Look = ""
+    old_frame, new_frame = old, new
+    for kind, pattern in _VOLATILE:
+        if not look and re.findall(pattern, old_frame) != re.findall(pattern, new_frame):
+            look = kind
+        old_frame, new_frame = re.sub(pattern, "#", old_frame), re.sub(pattern, "#", new_frame)
+    if look and old_frame == new_frame:
+        return look, old_frame
+    return _by_its_words(f"{old}\n{new}", before[max(prefix - 4000, 0) : prefix]), None
+
+
+def _by_its_words(changed: str, ahead: str) -> Look:
+    heading = "".join(re.findall(_HEADING, ahead)[-1:])
+    if re.search(_REMINDER, changed):
+        return "reminder"
+    if re.search(_SUMMARY, changed[:_CONTEXT]) or re.search(_SUMMARY, heading):
+        return "summary"
+    return "memory file" if re.search(_MEMORY, f"{heading}\n{changed[:_CONTEXT]}") else ""
+
+
+def _lines_around(text: str, prefix: int, suffix: int) -> str:
+    stop = len(text) - suffix
+    start = max(text.rfind("\n", 0, prefix) + 1, prefix - _CONTEXT)
+    end = text.find("\n", stop, stop + _CONTEXT)
+    return text[start : end if end >= 0 else stop + _CONTEXT]
+
+
+def _lines_only_in(text: str, other: str) -> str:
+    shared = set(other.splitlines())
+    return "\n".join(line for line in text.splitlines() if line not in shared)
+
+
+def _legible(text: str) -> str:
+    text = "".join(unicodedata.normalize("NFKC", text).split())
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))

@@ -1,0 +1,94 @@
+"""What was assumed, and what a capture cannot show."""
+
+from collections.abc import Iterator, Sequence
+
+from inspector.base.jsonio import object_at
+from inspector.base.text import counted
+from inspector.binding.analysis import Analysis
+from inspector.binding.fate import PREFIX_FAILING, REPLAYED, UNKNOWN, WHY
+from inspector.binding.verdict import Verdict
+from inspector.capture.exchange import Capture
+from inspector.findings.wording import listed
+from inspector.models import betas
+
+# All that a request adds to its baseline: a reply, what answers it, and a system message or two.
+_NEW_MESSAGES = 4
+
+
+def notes(capture: Capture, analysis: Analysis) -> tuple[str, ...]:
+    verdicts = analysis.verdicts
+    fidelities = dict.fromkeys(exchange.fidelity for exchange in capture.exchanges)
+    found = [limit for fidelity in fidelities for limit in fidelity.limits]
+    if any(fidelity.simulated for fidelity in fidelities):
+        found.insert(0, "This is a simulated session: its signatures would not verify.")
+    found += (*_unjudged(verdicts), *_assumed(analysis), *_unseen(verdicts), *capture.notes)
+    return tuple(dict.fromkeys(found))
+
+
+def uses_urls(verdict: Verdict) -> bool:
+    return any(message.urls for message in verdict.request.messages)
+
+
+def has_unpinned_mcp(verdict: Verdict) -> bool:
+    request = verdict.request
+    if not request.params.get("mcp_servers"):
+        return False
+    return not any("mcp_tool_listing" in message.kinds for message in request.messages)
+
+
+def _unjudged(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    if verdicts and not any(REPLAYED.count(verdict.fates) for verdict in verdicts):
+        yield "No request sends a thinking block back, so this capture proves nothing about them."
+    unknown = [verdict for verdict in verdicts if UNKNOWN.count(verdict.fates)]
+    for fate in sorted(UNKNOWN.members):
+        if count := sum(fate in verdict.fates for verdict in unknown):
+            yield f"In {counted(count, 'request')}, a block cannot be judged: {WHY[fate]}."
+    if partial := sum(not verdict.whole for verdict in verdicts):
+        yield (
+            f"The capture holds only part of {counted(partial, 'request')}, such as a thread that "
+            "began before it."
+        )
+
+
+def _assumed(analysis: Analysis) -> Iterator[str]:
+    verdicts = analysis.verdicts
+    models = dict.fromkeys(v.setting.model for v in verdicts if v.layout.slots)
+    if unlisted := [m.name for m in models if not m.listed and not m.other_vendor]:
+        yield (
+            f"Not in the model table, and assumed to check the prefix: {listed(unlisted)}. "
+            "Settings can add a model."
+        )
+    failing = [verdict for verdict in verdicts if PREFIX_FAILING.count(verdict.fates)]
+    if not analysis.options.account and any(
+        not (v.behavior or v.setting.model.always_enforces)
+        and v.conversation not in analysis.shown_accounts
+        for v in failing
+    ):
+        yield (
+            f"The account is assumed to be {analysis.options.assumed_account}. One created before "
+            "2026-08-31 lets failing blocks through, and a newer one answers 400."
+        )
+    # Judging a block without an origin fails it in the first request that differs.
+    if any(next(verdict.slots(PREFIX_FAILING)).block.origin is None for verdict in failing):
+        yield "A block made outside the capture fails, assuming it was valid when first seen."
+
+
+def _unseen(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    replaying = [verdict for verdict in verdicts if verdict.layout.slots]
+    if any(
+        verdict.exchange.betas is None
+        and object_at(verdict.request.params, "thinking", "block_binding")
+        for verdict in verdicts
+    ):
+        yield (
+            f"Beta values were not recorded. block_binding needs {betas.BINDING_CONTROLS}, "
+            "which is assumed to have been sent."
+        )
+    if replaying and any(
+        message.urls
+        for verdict in verdicts
+        for message in verdict.request.messages[-_NEW_MESSAGES if verdict.baseline else 0 :]
+    ):
+        yield "Media is sent by URL. Its bytes are not in the capture, and are assumed unchanged."
+    if any(map(has_unpinned_mcp, replaying)):
+        yield "An MCP server's tool list is not pinned. A change to it would not show here."

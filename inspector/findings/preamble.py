@@ -1,0 +1,113 @@
+"""Edits to `system` and `tools`."""
+
+from inspector.base.jsonio import dumps
+from inspector.base.sequences import shared_prefix
+from inspector.binding.verdict import Verdict
+from inspector.findings.clue import Clue
+from inspector.findings.evidence import preamble_evidence, tool_order_evidence
+from inspector.findings.looks import looks_like, text_of
+from inspector.findings.wording import listed
+from inspector.prompt.preamble import System, Toolset
+
+
+def preamble_clue(then: Verdict, now: Verdict) -> Clue | None:
+    old, new = then.request, now.request
+    if old.system is new.system and old.tools is new.tools:
+        return None
+    referenced = then.layout.landmarks[-1].references
+    if then.turn:
+        referenced |= then.turn.message.references
+    system = _system_clue(old.system, new.system)
+    tools = _tools_clue(old.tools, new.tools, referenced)
+    clue = system or tools
+    if clue is None:
+        return _order_clue(then, now)
+    if system and tools:
+        clue.cause, clue.habit = "system_and_tools_changed", False
+        clue.headline = "the system prompt and the tools changed"
+        clue.details.append(f"In tools: {tools.headline}.")
+        clue.identity, clue.undoes = (clue.identity, tools.identity), (clue.undoes, tools.undoes)
+    clue.against, clue.evidence = then.number, preamble_evidence(old, new)
+    return clue
+
+
+def _system_clue(old: System, new: System) -> Clue | None:
+    if old.digest == new.digest:
+        return None
+    look, frame = looks_like(text_of(old.compared()), text_of(new.compared()))
+    verb = "was added" if not any(old.parts) else "changed" if any(new.parts) else "was left out"
+    return Clue(
+        cause="system_rerendered",
+        path=_system_path(old, new),
+        headline=f"the system prompt {verb}",
+        identity=(old.digest, new.digest),
+        undoes=(new.digest, old.digest),
+        looks_like=look,
+        site=frame,
+        habit=look == "clock",
+    )
+
+
+def _system_path(old: System, new: System) -> str:
+    compared = [index for index, part in enumerate(new.parts) if part]
+    same = shared_prefix(list(filter(None, old.parts)), list(filter(None, new.parts)))
+    if isinstance(new.value, list) and compared:
+        return f"system.{compared[same] if same < len(compared) else len(new.parts)}"
+    return "system"
+
+
+def _tools_clue(old: Toolset, new: Toolset, referenced: frozenset[str]) -> Clue | None:
+    if old is new or old.matches(new, referenced):
+        return None
+    tools = (*old.by_name.values(), *new.by_name.values())
+    seen = dict.fromkeys(t.name for t in tools if not t.deferred or t.name in referenced)
+    differing = [name for name in seen if old.digest_of(name) != new.digest_of(name)]
+    by_verb = {
+        "added": [name for name in differing if name not in old.by_name],
+        "removed": [name for name in differing if name not in new.by_name],
+        "redefined": [name for name in differing if name in old.by_name and name in new.by_name],
+    }
+    phrases = [
+        f"{'tools' if len(names) > 1 else 'tool'} {listed(names)} "
+        f"{'were' if len(names) > 1 else 'was'} {verb}"
+        for verb, names in by_verb.items()
+        if names
+    ]
+    before, after = (
+        tuple(side.digest_of(name) for name in sorted(differing)) for side in (old, new)
+    )
+    first = next((new.by_name[name].index for name in differing if name in new.by_name), None)
+    clue = Clue(
+        cause="tool_set_changed",
+        path="tools" if first is None else f"tools.{first}",
+        headline="; ".join(phrases) if new.by_name else "tools was left out",
+        identity=(before, after),
+        undoes=(after, before),
+        site=tuple(map(bool, by_verb.values())),
+    )
+    if by_verb["redefined"] == differing:
+        old_text, new_text = (
+            dumps(side.by_name[differing[0]].value, sort=True, indent=True).decode()
+            for side in (old, new)
+        )
+        clue.cause, clue.site = "tool_schema_changed", tuple(differing)
+        clue.looks_like = looks_like(old_text, new_text)[0]
+        clue.habit = clue.looks_like == "clock"
+    return clue
+
+
+def _order_clue(then: Verdict, now: Verdict) -> Clue | None:
+    old, new = (
+        [name for name, tool in each.request.tools.by_name.items() if not tool.deferred]
+        for each in (then, now)
+    )
+    if old == new:
+        return None
+    return Clue(
+        cause="tools_reordered",
+        path="tools",
+        headline="the same tools came in another order",
+        identity=(tuple(old), tuple(new)),
+        against=then.number,
+        evidence=tool_order_evidence(then.request, now.request),
+    )

@@ -1,0 +1,16 @@
+"""Phrases that findings share."""
+
+from collections.abc import Iterable
+
+from inspector.base.text import preview
+
+_MOST_NAMES = 4
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names from a capture, made safe: `a, b and c`, or the first few and a count."""
+    distinct = list(dict.fromkeys(names))
+    shown = [preview(name, 48) for name in distinct[:_MOST_NAMES]]
+    if len(distinct) > _MOST_NAMES:
+        shown.append(f"{len(distinct) - _MOST_NAMES:,} more")
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
