@@ -1,0 +1,107 @@
+"""The overview of a folder: one row for each file, conversation or cause."""
+
+from collections.abc import Iterator, Sequence
+
+from inspector.base.text import counted
+from inspector.binding.verdict import Outcome
+from inspector.findings.finding import Breaks
+from inspector.present.lines import Line, Role, Span
+from inspector.support.triage import CauseGroup, Group, Triage
+
+FILE_HEADINGS = ("file", "worst", "requests", "failing", "blocks lost", "causes")
+CONVERSATION_HEADINGS = ("conversation", *FILE_HEADINGS[1:], "file")
+CAUSE_HEADINGS = ("cause", "breaks", "times", "blocks lost", "conversations", "files", "first at")
+
+_OUTCOME_ROLES: dict[Outcome, Role] = {
+    "rejected": "bad",
+    "dropped": "bad",
+    "allowed": "warning",
+    "unknown": "muted",
+    "clean": "good",
+}
+_BREAKS_ROLES: dict[Breaks, Role] = {
+    "request": "bad",
+    "thinking": "bad",
+    "cache": "warning",
+    "nothing": "muted",
+}
+_WIDEST_NAME = 40
+
+
+def file_cells(group: Group) -> list[Span]:
+    return [Span(group.files[0], "path"), *_group_cells(group)]
+
+
+def conversation_cells(group: Group) -> list[Span]:
+    others = f" and {len(group.files) - 1:,} more" if len(group.files) > 1 else ""
+    return [
+        Span(str(group.conversations[0])),
+        *_group_cells(group),
+        Span(group.files[0] + others, "path"),
+    ]
+
+
+def cause_cells(group: CauseGroup) -> list[Span]:
+    counts = (group.occurrences, group.lost_blocks, group.conversations, group.files)
+    return [
+        Span(group.cause, "title"),
+        Span(group.breaks, _BREAKS_ROLES[group.breaks]),
+        *map(_count, counts),
+        Span(f"#{group.request}"),
+    ]
+
+
+def triage_lines(triage: Triage, most: int = 20) -> list[Line]:
+    """The worst files, or conversations where there is one file, and then the causes."""
+    if len(triage.files) > 1:
+        groups, noun = triage.files, "file"
+        lines = table_lines(FILE_HEADINGS, list(map(file_cells, groups[:most])))
+    else:
+        groups, noun = triage.conversations, "conversation"
+        rows = [conversation_cells(group)[:-1] for group in groups[:most]]
+        lines = table_lines(CONVERSATION_HEADINGS[:-1], rows)
+    if len(groups) > most:
+        lines.append([Span(f"and {counted(len(groups) - most, f'more {noun}')}", "muted")])
+    if triage.causes:
+        lines += ([], *table_lines(CAUSE_HEADINGS, list(map(cause_cells, triage.causes))))
+    return lines
+
+
+def table_lines(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> list[Line]:
+    """A line of headings, then a line for each row, in aligned columns."""
+    table = [[Span(heading, "muted") for heading in headings]]
+    table += ([Span(_tail(row[0].text), row[0].role), *row[1:]] for row in rows)
+    widths = [max(len(cell.text) for cell in column) for column in zip(*table, strict=True)]
+    return [list(_padded(row, widths)) for row in table]
+
+
+def _padded(row: Sequence[Span], widths: Sequence[int]) -> Iterator[Span]:
+    for cell, width in zip(row[:-1], widths, strict=False):
+        yield Span(cell.text.ljust(width + 2), cell.role)
+    yield row[-1]
+
+
+def _tail(name: str) -> str:
+    """The end of a path is what tells it from its neighbours."""
+    return name if len(name) <= _WIDEST_NAME else f"…{name[1 - _WIDEST_NAME :]}"
+
+
+def _group_cells(group: Group) -> list[Span]:
+    worst = Span(group.outcome, _OUTCOME_ROLES[group.outcome])
+    if not group.requests:
+        worst = Span("unreadable", "bad")
+    elif group.failing_requests and group.outcome in ("clean", "unknown"):
+        worst = Span("recorded", "bad")
+    elif group.outcome == "dropped" and not group.failing_requests:
+        worst = Span("model drop", "warning")
+    remarks = list(group.causes)
+    if group.disagreements:
+        remarks.append(counted(group.disagreements, "disagreement"))
+    if group.problems and group.requests:
+        remarks.append(counted(group.problems, "unreadable record"))
+    counts = (group.requests, group.failing_requests, group.lost_blocks)
+    return [worst, *map(_count, counts), Span(", ".join(remarks))]
+
+
+def _count(count: int) -> Span:
+    return Span(f"{count:,}", "plain" if count else "muted")

@@ -1,0 +1,224 @@
+"""What lost the prompt cache, and what each finding cost.
+
+Only `usage` is recorded. Every field whose name starts with `estimated` is worked out from it.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from inspector.base.jsonio import dumps, object_at, text_at
+from inspector.binding.records import Block
+from inspector.binding.verdict import Verdict
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Finding
+from inspector.models.catalog import Price
+from inspector.prompt.normal import THINKING_TYPES
+from inspector.support.usage import Usage, price_of, recorded_usage, tokens_at, usd
+
+EXPIRED = "expired"
+SERVER_EDIT = "server_edit"
+UNEXPLAINED = "unexplained"
+
+_FIVE_MINUTES, _ONE_HOUR = 300, 3600
+_BYTES_PER_TOKEN = 4
+# The cache is one prefix in this order, so of several differences the earliest loses it.
+_TIERS = {"model": 0, "headers": 0, "tools": 1, "system": 2, "speed": 2}
+_MESSAGES_TIER = 3
+
+
+class Miss(Struct, frozen=True):
+    """A request read less from the cache than the one before it had left there."""
+
+    cause: str
+    """That of a finding, or `EXPIRED`, `SERVER_EDIT` or `UNEXPLAINED`."""
+    against: int
+    estimated_tokens: int
+    estimated_usd: float | None
+    """Beyond the price of reading those tokens. None where the model has no price."""
+
+
+class RequestCost(Struct, frozen=True):
+    usage: Usage
+    estimated_usd: float | None
+    miss: Miss | None
+
+
+class Loss(Struct):
+    """What a finding or a cause cost. Money leaves out models that have no price."""
+
+    estimated_cache_tokens: int = 0
+    estimated_cache_usd: float = 0
+    estimated_thinking_tokens: int = 0
+    """Reasoning that was paid for as output, and that the model then could not use."""
+    estimated_thinking_usd: float = 0
+
+    @property
+    def estimated_usd(self) -> float:
+        return self.estimated_cache_usd + self.estimated_thinking_usd
+
+    def __add__(self, other: "Loss") -> "Loss":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Loss(*(round(mine + theirs, 8) for mine, theirs in pairs))
+
+    def __bool__(self) -> bool:
+        return bool(self.estimated_cache_tokens or self.estimated_thinking_tokens)
+
+
+class CaptureCost(Struct, frozen=True):
+    requests_with_usage: int
+    requests_without_price: int
+    usage: Usage
+    estimated_usd: float
+    by_cause: dict[str, Loss]
+    """Dearest first, with the misses that no finding explains."""
+
+
+def request_cost(diagnosis: Diagnosis, number: int) -> RequestCost | None:
+    """None where the answer records no usage."""
+    verdict = diagnosis.analysis.verdict(number)
+    usage = recorded_usage(verdict)
+    if usage is None:
+        return None
+    price = price_of(verdict, usage)
+    paid = usd(usage, price) if price else None
+    return RequestCost(usage, paid, _miss(diagnosis, verdict, usage, price))
+
+
+def cache_breaker(diagnosis: Diagnosis, number: int) -> Finding | None:
+    """The difference that would lose a request the cache, whether or not usage was recorded."""
+    made = (each for each in diagnosis.made_in.get(number, ()) if each.breaks != "nothing")
+    return min(made, key=_cache_order, default=None)
+
+
+def finding_losses(diagnosis: Diagnosis) -> dict[Finding, Loss]:
+    """For every finding. A block that two findings fail is charged to the first."""
+    losses = {finding: Loss() for finding in diagnosis.findings}
+    for number in diagnosis.made_in:
+        cost, finding = request_cost(diagnosis, number), cache_breaker(diagnosis, number)
+        if finding and cost and cost.miss and cost.miss.cause == finding.cause:
+            losses[finding] += _cache_loss(cost.miss)
+    for block, finding in _unusable_blocks(diagnosis).items():
+        if block.origin:
+            losses[finding] += _thinking_loss(diagnosis.analysis.verdict(block.origin))
+    return losses
+
+
+def capture_cost(diagnosis: Diagnosis) -> CaptureCost:
+    numbers = range(1, len(diagnosis.verdicts) + 1)
+    costs = [cost for number in numbers if (cost := request_cost(diagnosis, number))]
+    losses = [(finding.cause, loss) for finding, loss in finding_losses(diagnosis).items()]
+    losses += (
+        (cost.miss.cause, _cache_loss(cost.miss))
+        for cost in costs
+        if cost.miss and cost.miss.cause in (EXPIRED, SERVER_EDIT, UNEXPLAINED)
+    )
+    return CaptureCost(
+        requests_with_usage=len(costs),
+        requests_without_price=sum(cost.estimated_usd is None for cost in costs),
+        usage=Usage(*map(sum, zip(*(astuple(cost.usage) for cost in costs), strict=True))),
+        estimated_usd=round(sum(cost.estimated_usd or 0 for cost in costs), 8),
+        by_cause=_by_cause(losses),
+    )
+
+
+def _by_cause(losses: Iterable[tuple[str, Loss]]) -> dict[str, Loss]:
+    totals: dict[str, Loss] = {}
+    for cause, loss in losses:
+        if loss:
+            totals[cause] = totals.get(cause, Loss()) + loss
+    return dict(sorted(totals.items(), key=lambda item: -item[1].estimated_usd))
+
+
+def _miss(diagnosis: Diagnosis, now: Verdict, usage: Usage, price: Price | None) -> Miss | None:
+    then = diagnosis.analysis.verdict(now.baseline) if now.baseline else None
+    left = recorded_usage(then) if then else None
+    if then is None or left is None:
+        return None
+    lost = min(left.cached, usage.prompt) - usage.read
+    if lost <= 0:
+        return None
+    if _idle_seconds(diagnosis, then, now) > _lifetime(then, left):
+        cause = EXPIRED
+    elif finding := cache_breaker(diagnosis, now.number):
+        cause = finding.cause
+    else:
+        cause = SERVER_EDIT if _server_rewrote(then, now) else UNEXPLAINED
+    written = min(lost, usage.written)
+    paid = Usage(uncached=lost - written, written=written, written_1h=min(lost, usage.written_1h))
+    extra = round(usd(paid, price) - usd(Usage(read=lost), price), 8) if price else None
+    return Miss(cause, then.number, lost, extra)
+
+
+def _idle_seconds(diagnosis: Diagnosis, then: Verdict, now: Verdict) -> float:
+    """An earlier attempt at the same request has renewed what it read."""
+    attempt = diagnosis.analysis.verdict(now.parent) if now.parent else then
+    renewed = (attempt if recorded_usage(attempt) else then).exchange.time
+    return now.exchange.time - renewed if now.exchange.time and renewed else 0
+
+
+def _lifetime(verdict: Verdict, usage: Usage) -> int:
+    request = verdict.request
+    newest = (block for message in request.messages[-2:] for block in message.blocks)
+    holders = (request.params, *request.system.blocks, *newest)
+    lives = {text_at(marker, "ttl") for each in holders if (marker := each.get("cache_control"))}
+    # With both kinds of marker, the five-minute entries are the ones that a pause loses.
+    for_an_hour = lives == {"1h"} if lives else usage.written_1h > 0
+    return _ONE_HOUR if for_an_hour else _FIVE_MINUTES
+
+
+def _server_rewrote(then: Verdict, now: Verdict) -> bool:
+    response = now.exchange.response
+    assert response
+    return bool(
+        then.setting.summary is not now.setting.summary
+        or (response.reply and response.reply.summary)
+        or object_at(response.body, "context_management").get("applied_edits")
+    )
+
+
+def _cache_order(finding: Finding) -> tuple[int, int]:
+    section, _, rest = finding.path.partition(".")
+    index = rest.partition(".")[0]
+    position = int(index) if index.isdecimal() and section == "messages" else -1
+    return _TIERS.get(section, _MESSAGES_TIER), position
+
+
+def _cache_loss(miss: Miss) -> Loss:
+    return Loss(miss.estimated_tokens, miss.estimated_usd or 0)
+
+
+def _unusable_blocks(diagnosis: Diagnosis) -> dict[Block, Finding]:
+    """A failing block that an old account lets through to the end was not lost."""
+    if not diagnosis.blame:
+        return {}
+    last_enforced = {
+        verdict.conversation: verdict.number
+        for verdict in diagnosis.verdicts
+        if verdict.outcome in ("dropped", "rejected")
+    }
+    blocks: dict[Block, Finding] = {}
+    for number, blamed in reversed(diagnosis.blame.items()):
+        if number <= last_enforced.get(diagnosis.analysis.verdict(number).conversation, 0):
+            blocks.update(blamed)
+    return blocks
+
+
+def _thinking_loss(origin: Verdict) -> Loss:
+    """One block's share of the thinking in the reply that held it."""
+    usage, response = recorded_usage(origin), origin.exchange.response
+    if usage is None or response is None or response.reply is None:
+        return Loss()
+    total = tokens_at(object_at(response.body, "usage", "output_tokens_details"), "thinking_tokens")
+    if not total:
+        # The text of a block is a summary or empty, so its size is what the rest leaves.
+        rest = [
+            block.get("text") or block.get("input") or ""
+            for block in response.reply.blocks
+            if block.get("type") not in THINKING_TYPES
+        ]
+        total = max(usage.output - len(dumps(rest)) // _BYTES_PER_TOKEN, 0)
+    tokens = total // max(len(response.reply.thoughts), 1)
+    price = price_of(origin, usage)
+    return Loss(0, 0, tokens, usd(Usage(output=tokens), price) if price else 0)

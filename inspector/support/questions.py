@@ -1,0 +1,61 @@
+"""The questions that tickets raise, with answers that can be sent as they are."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from inspector.models.catalog import Catalog, Model, built_in_catalog
+
+
+class Question(Struct, frozen=True):
+    question: str
+    answer: str
+
+
+def questions(catalog: Catalog | None = None) -> dict[str, Question]:
+    """By the name that `explain` takes. Which models do what comes from the model table."""
+    models = (catalog or built_in_catalog()).listed()
+    always = _names(model for model in models if model.always_enforces)
+    by_age = _names(model for model in models if model.checks_prefix and not model.always_enforces)
+    bound = _names(model for model in models if model.account_bound)
+    return {
+        "why": Question(
+            "Why does the API check this?",
+            "Editing the context around a thinking block is a way to make a model give its "
+            "reasoning away. Tying each block to the conversation that produced it guards against "
+            "distillation, and means that a leaked transcript does not expose the reasoning in it. "
+            "A client that only appends never meets the check.",
+        ),
+        "who": Question(
+            "Who is affected?",
+            f"On {always}, a mismatch is a 400 for every account. On {by_age}, it is a 400 for "
+            "accounts created on or after 2026-08-31 (UTC), while older accounts have the failing "
+            "blocks let through. Earlier models do not check. On any account, setting "
+            "thinking.block_binding.prefix_mismatch_behavior chooses between the 400 (error) and "
+            "losing the failing blocks (drop_block).",
+        ),
+        "models": Question(
+            "Thinking was dropped after a change of model. Is that a bug?",
+            "No. Each model reads the thinking of only some others, and the API leaves out what "
+            "the current one cannot read, without an error and without billing it. Keep sending "
+            "the blocks: they count again as soon as the conversation returns to a model that "
+            "reads them.",
+        ),
+        "accounts": Question(
+            "Can a conversation move between accounts?",
+            f"Thinking from {bound} belongs to the account that produced it, and is dropped when "
+            "an unlinked account sends it. Accounts under one parent organization are linked "
+            "already. To link others, ask your Anthropic account team.",
+        ),
+        "clients": Question(
+            "We use Claude Code, claude.ai, Managed Agents or the Agent SDK. What should change?",
+            "Nothing in them: they keep the prefix intact themselves. Suspect whatever stands "
+            "between them and the API, such as a gateway or a plug-in that rewrites system, tools "
+            "or earlier messages. Capture the requests after it, where they leave for the API.",
+        ),
+    }
+
+
+def _names(models: Iterable[Model]) -> str:
+    names = sorted(model.name for model in models)
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "no model"
