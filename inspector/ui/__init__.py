@@ -1,0 +1,1 @@
+"""The terminal app. It shows what the core found, and decides nothing."""

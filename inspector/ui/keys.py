@@ -1,0 +1,137 @@
+"""Every key, with the id by which settings change it. Help, footer and palette come from here."""
+
+from collections.abc import Iterable, Mapping
+
+from textual.binding import Binding, BindingType
+from textual.keys import format_key
+
+TABS = ("why", "diff", "messages", "fixes", "raw")
+
+
+def _key(id: str, keys: str, action: str, meaning: str, footer: str = "") -> Binding:
+    return Binding(keys, action, footer or meaning, bool(footer), id=id, tooltip=meaning)
+
+
+MOVING: list[BindingType] = [
+    _key("down", "down,j", "step(1)", "Down"),
+    _key("up", "up,k", "step(-1)", "Up"),
+    _key("half_page_down", "ctrl+d", "page(0.5)", "Half a page down"),
+    _key("half_page_up", "ctrl+u", "page(-0.5)", "Half a page up"),
+    _key("page_down", "pagedown", "page(1)", "A page down"),
+    _key("page_up", "pageup", "page(-1)", "A page up"),
+    _key("top", "g,home", "top", "To the top"),
+    _key("bottom", "G,end", "bottom", "To the bottom"),
+    _key("choose", "enter", "choose", "Open what is under the cursor"),
+]
+
+TIMELINE: list[BindingType] = [
+    _key("timeline.filter", "F", "filter", "Show only failing requests, or all", "failing"),
+    _key("timeline.mark", "m", "mark", "Mark a request, to diff others against it", "mark"),
+    _key("timeline.order", "t", "order", "Order by conversation, or by time"),
+]
+
+FOLDING: list[BindingType] = [
+    _key("unfold", "l,right", "fold(True)", "Unfold"),
+    _key("fold", "h,left", "fold(False)", "Fold"),
+]
+
+DIFF: list[BindingType] = [
+    _key("diff.next", "c", "change(1)", "Next change", "change"),
+    _key("diff.previous", "C", "change(-1)", "Previous change"),
+    _key("diff.wire", "w", "wire", "Compare the bytes as sent, or what the API compares", "wire"),
+    _key("diff.hex", "x", "hex", "Show the diff in hex, or as text", "hex"),
+    _key("diff.split", "s", "split", "Side by side, or inline", "split"),
+    _key("diff.more", "right_curly_bracket", "context(1)", "More lines around each change"),
+    _key("diff.less", "left_curly_bracket", "context(-1)", "Fewer lines around each change"),
+]
+
+MESSAGES: list[BindingType] = [
+    _key("messages.next", "t", "thought(1)", "Next thinking block", "thinking"),
+    _key("messages.previous", "T", "thought(-1)", "Previous thinking block"),
+    _key("messages.origin", "p", "origin", "Go to the request that made this block", "producer"),
+    _key("messages.cause", "c", "cause", "Go to the edit that broke this block", "cause"),
+    _key("messages.unfold_all", "z", "unfold_all", "Unfold or fold every block", "unfold all"),
+]
+
+RAW: list[BindingType] = [
+    _key("raw.part", "w", "part", "The record, or its request or response indented", "part"),
+    _key("raw.hex", "x", "hex", "Show the bytes in hex, or as text", "hex"),
+]
+
+REQUESTS: list[BindingType] = [
+    _key("next_break", "e", "break(1)", "Next break", "next break"),
+    _key("previous_break", "E", "break(-1)", "Previous break"),
+    _key("next_request", "J", "request(1)", "Next request, from any pane"),
+    _key("previous_request", "K", "request(-1)", "Previous request, from any pane"),
+    _key("try_fixes", "f", "tab('fixes')", "Try fixes", "fixes"),
+    _key("search", "slash", "search", "Search; in the timeline also by id or error", "search"),
+    _key("next_match", "n", "match(1)", "Next match"),
+    _key("previous_match", "N", "match(-1)", "Previous match"),
+    _key("overview", "o", "overview", "Overview: causes, files, readiness and cost", "overview"),
+    _key("report", "r", "report", "Write a report", "report"),
+    _key("diff_producer", "p", "diff_producer", "Diff against the producing request, or back"),
+    _key("copy", "y", "copy", "Copy what is under the cursor"),
+    _key("copy_path", "Y", "copy(True)", "Copy its path"),
+    _key("reload", "R", "reload", "Read the capture again"),
+]
+
+JUDGING: list[BindingType] = [
+    _key("account", "a", "account", "Judge as a new or an old account", "account"),
+    _key("behavior", "b", "behavior", "Judge as if error or drop_block were set", "behavior"),
+    _key("model", "M", "model", "Judge as if another model served every request", "model"),
+]
+
+PANES: list[BindingType] = [
+    _key("switch_pane", "tab,shift+tab", "switch_pane", "Between the timeline and the tab"),
+    _key("timeline", "0", "timeline", "Go to the timeline"),
+    *(
+        _key(f"tab.{name}", str(digit), f"tab('{name}')", f"Go to the {name.title()} tab")
+        for digit, name in enumerate(TABS, 1)
+    ),
+    _key("next_tab", "right_square_bracket", "turn_tab(1)", "Next tab"),
+    _key("previous_tab", "left_square_bracket", "turn_tab(-1)", "Previous tab"),
+    _key("zoom", "plus", "zoom", "Enlarge the pane, or shrink it again"),
+]
+
+LEAVING: list[BindingType] = [
+    _key("back", "escape", "back", "Go back, or stop reading"),
+    _key("close", "q", "close", "Go back, and then quit"),
+]
+
+APP: list[BindingType] = [
+    _key("help", "question_mark,f1", "help", "Help"),
+    _key("palette", "ctrl+p,colon", "command_palette", "Command palette"),
+    _key("open", "ctrl+o", "pick", "Open another capture"),
+    _key("suspend", "ctrl+z", "suspend_process", "Suspend"),
+    Binding("ctrl+c,ctrl+q", "quit", "Quit", False, priority=True, id="quit", tooltip="Quit"),
+]
+
+
+def sections() -> dict[str, list[Binding]]:
+    """Every binding, under its heading in the help."""
+    found = {
+        "Timeline": TIMELINE,
+        "Requests": REQUESTS,
+        "Judging": JUDGING,
+        "Panes": PANES,
+        "Diff": DIFF,
+        "Messages": MESSAGES,
+        "Raw": RAW,
+        "Moving": [*MOVING, *FOLDING],
+        "App": [*LEAVING, *APP],
+    }
+    return {title: list(_bindings(entries)) for title, entries in found.items()}
+
+
+def keys_of(binding: Binding, keymap: Mapping[str, str]) -> list[str]:
+    """As a person would write them."""
+    return [spelled(key) for key in keymap.get(binding.id or "", binding.key).split(",")]
+
+
+def spelled(key: str) -> str:
+    *modifiers, name = key.strip().split("+") if len(key.strip()) > 1 else [key.strip()]
+    return "+".join([*modifiers, name if name == "enter" else format_key(name)])
+
+
+def _bindings(entries: Iterable[BindingType]) -> Iterable[Binding]:
+    return (entry if isinstance(entry, Binding) else Binding(*entry) for entry in entries)

@@ -1,0 +1,1 @@
+"""Widgets that draw `present` lines and know nothing of captures."""

@@ -1,0 +1,184 @@
+"""Lines with a cursor. Only those on screen are ever drawn."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual import events
+from textual.binding import BindingType
+from textual.cache import LRUCache
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from inspector.present.diff_cells import cropped
+from inspector.present.lines import Line, plain_text
+from inspector.ui import keys
+from inspector.ui.look import styles_of
+
+Layout = Callable[[int], Sequence[Line]]
+"""Lays lines out for a width."""
+
+_MARGIN = 2
+
+
+class LineView(ScrollView, can_focus=True):
+    """Give it a layout with `show`, which it calls again whenever its width changes."""
+
+    DEFAULT_CSS = """
+    LineView {
+        overflow: hidden auto;
+        scrollbar-gutter: stable;
+        scrollbar-size-vertical: 1;
+        scrollbar-background: $background;
+        scrollbar-background-hover: $background;
+        scrollbar-background-active: $background;
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = keys.MOVING
+    ALLOW_SELECT = False
+    ALLOW_MAXIMIZE = False
+    POINTER: ClassVar[str] = "▌"
+    POINTS_AT_REST: ClassVar[bool] = False
+    """Whether the cursor also shows while the focus is elsewhere."""
+
+    class Moved(Message):
+        """The cursor went to another row."""
+
+        def __init__(self, view: "LineView", row: int) -> None:
+            super().__init__()
+            self.view, self.row = view, row
+
+        @property
+        def control(self) -> "LineView":
+            return self.view
+
+    class Chosen(Message):
+        """Enter or a double click on a row."""
+
+        def __init__(self, view: "LineView", row: int) -> None:
+            super().__init__()
+            self.view, self.row = view, row
+
+        @property
+        def control(self) -> "LineView":
+            return self.view
+
+    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.lines: Sequence[Line] = ()
+        self.cursor = 0
+        self._lay_out: Layout | None = None
+        self._laid_out_for = 0
+        self._drawn: LRUCache[int, Line] = LRUCache(256)
+        self._pattern: re.Pattern[str] | None = None
+
+    @property
+    def columns(self) -> int:
+        """The room for a line, between the pointer and the scroll bar. 0 while hidden."""
+        return max(self.size.width - len(self.POINTER) - 1, 0)
+
+    def show(self, layout: Layout, *, keep_place: bool = False) -> None:
+        self._lay_out = layout
+        if not keep_place:
+            self.cursor = 0
+            self.scroll_to(y=0, animate=False)
+        self.lay_out()
+
+    def lay_out(self) -> None:
+        if self._lay_out and self.columns:
+            self.set_lines(self._lay_out(self.columns))
+
+    def set_lines(self, lines: Sequence[Line]) -> None:
+        self.lines = lines
+        self._drawn.clear()
+        self.cursor = max(0, min(self.cursor, len(lines) - 1))
+        self.virtual_size = Size(0, len(lines))
+        self._scroll_update(self.virtual_size)
+        self.refresh()
+
+    def highlight(self, pattern: re.Pattern[str] | None) -> None:
+        self._pattern = pattern
+        self.refresh()
+
+    def move_to(self, row: int, *, top: int | None = None) -> None:
+        """Scrolls as little as it can, unless `top` says which row should be the first."""
+        left, self.cursor = self.cursor, max(0, min(row, len(self.lines) - 1))
+        if top is None:
+            height = self.size.height
+            margin = min(_MARGIN, (height - 1) // 3)
+            top = min(self.scroll_offset.y, self.cursor - margin)
+            top = max(top, self.cursor + margin + 1 - height)
+        if self.size.height:
+            self.scroll_to(y=max(top, 0), animate=False, force=True)
+        if left != self.cursor:
+            self.refresh_line(left)
+            self.refresh_line(self.cursor)
+            self.post_message(self.Moved(self, self.cursor))
+
+    def reveal(self, row: int) -> None:
+        """Jumps to a row, and shows what follows it if that takes scrolling."""
+        in_view = 0 <= row - self.scroll_offset.y < self.size.height - _MARGIN
+        self.move_to(row, top=None if in_view else row - self.size.height // 3)
+
+    def render_line(self, y: int) -> Strip:
+        row, width = self.scroll_offset.y + y, self.size.width
+        styles, base = styles_of(self.app), self.rich_style
+        if row >= len(self.lines):
+            return Strip.blank(width, base)
+        if (line := self._drawn.get(row)) is None:
+            line = self._drawn[row] = cropped(self.lines[row], self.columns)
+        pointer = " " * len(self.POINTER)
+        if row == self.cursor and (self.has_focus or self.POINTS_AT_REST):
+            pointer = self.POINTER
+            base += styles.cursor if self.has_focus else styles.resting_cursor
+        segments = styles.segments(line, base)
+        if self._pattern:
+            segments = self._with_matches(segments, plain_text(line), self._pattern)
+        strip = Strip([Segment(pointer, base + styles.roles["path"]), *segments])
+        return strip.adjust_cell_length(width, base)
+
+    def _with_matches(
+        self, segments: list[Segment], text: str, pattern: re.Pattern[str]
+    ) -> list[Segment]:
+        cuts = [cell_len(text[:edge]) for match in pattern.finditer(text) for edge in match.span()]
+        if not cuts:
+            return segments
+        marked: list[Segment] = []
+        style = styles_of(self.app).match
+        for number, part in enumerate(Segment.divide(segments, [*cuts, cell_len(text) + 1])):
+            marked += Segment.apply_style(part, post_style=style if number % 2 else None)
+        return marked
+
+    def on_resize(self) -> None:
+        if self.columns and self.columns != self._laid_out_for:
+            self._laid_out_for = self.columns
+            self.lay_out()
+        self.move_to(self.cursor)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and (row := self.scroll_offset.y + offset.y) < len(self.lines):
+            self.move_to(row, top=self.scroll_offset.y)
+            if event.chain == 2:
+                self.action_choose()
+
+    def action_step(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def action_page(self, pages: float) -> None:
+        rows = int(pages * max(self.size.height - 1, 2))
+        self.move_to(self.cursor + rows, top=self.scroll_offset.y + rows)
+
+    def action_top(self) -> None:
+        self.move_to(0)
+
+    def action_bottom(self) -> None:
+        self.move_to(len(self.lines) - 1)
+
+    def action_choose(self) -> None:
+        if self.lines:
+            self.post_message(self.Chosen(self, self.cursor))
