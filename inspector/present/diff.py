@@ -1,13 +1,13 @@
 """A diff as rows of styled text, for the terminal, the app and reports."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import overload
+from collections.abc import Iterator
 
 from inspector.base.text import counted
 from inspector.diff.model import Change, Diff, Effect, Stretch
 from inspector.present.diff_cells import cropped
 from inspector.present.diff_change import ChangeLayout, DiffOptions, Row, fold_row
+from inspector.present.lazy import LazyLines
 from inspector.present.lines import Line, Role, Span
 
 __all__ = ["DiffOptions", "DiffRows", "diff_summary"]
@@ -23,7 +23,7 @@ _COARSE = "Coarse diff: too much differs to find every changed byte."
 _ITEMS_SHOWN = 3
 
 
-class DiffRows(Sequence[Line]):
+class DiffRows(LazyLines):
     """No row is wider than the options allow, and each is drawn only when it is asked for."""
 
     def __init__(self, diff: Diff, options: DiffOptions) -> None:
@@ -44,22 +44,15 @@ class DiffRows(Sequence[Line]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    @overload
-    def __getitem__(self, index: int) -> Line: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Line]: ...
-    def __getitem__(self, index: int | slice) -> Line | list[Line]:
-        if isinstance(index, slice):
-            return [self[row] for row in range(len(self))[index]]
-        return cropped(self._rows[index].draw(), self._width)
+    def line(self, row: int) -> Line:
+        return cropped(self._rows[row].draw(), self._width)
 
-    def path(self, index: int) -> str:
-        """The JSON path of a row, safe to show. Empty for the summary."""
-        return self._rows[index].path()
+    def path(self, row: int) -> str:
+        return self._rows[row].path()
 
-    def fold(self, index: int) -> str:
+    def fold(self, row: int) -> str:
         """The row's key for `DiffOptions.opened`. Empty unless the row is a fold."""
-        return self._rows[index].fold
+        return self._rows[row].fold
 
 
 def diff_summary(diff: Diff) -> list[Line]:
