@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 from inspector.binding.analysis import Options
 from inspector.capture.exchange import Problem
-from inspector.capture.load import FORMAT_NAMES, load
+from inspector.capture.load import FORMAT_NAMES, Loader
 from inspector.cli.output import warn
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.settings import load_settings
 
+FILE_COMPLETION: dict[str, str] = {}
+"""Filled in by the `completion` command, so that no other has to import shtab."""
 _MOST_PROBLEMS_SHOWN = 50
 
 
@@ -44,7 +46,7 @@ def add_judging(parser: ArgumentParser) -> None:
 
 def takes_path(action: Action) -> None:
     """Marks an argument for which the shell should complete file names."""
-    action.is_path = True  # type: ignore[attr-defined]
+    vars(action)["complete"] = FILE_COMPLETION
 
 
 def options_from(arguments: Namespace) -> Options:
@@ -59,10 +61,13 @@ def options_from(arguments: Namespace) -> Options:
     )
 
 
-def diagnose_paths(arguments: Namespace) -> Diagnosis:
+def diagnose_paths(arguments: Namespace, *, keep_stdin: bool = False) -> Diagnosis:
     """Reads and judges `arguments.paths`, and names on stderr what could not be read."""
     options = options_from(arguments)
-    capture = load(arguments.paths, format=arguments.format)
+    loader = Loader(arguments.paths, arguments.format, keep_stdin)
+    for _ in loader.steps():
+        pass
+    capture = loader.capture()
     warn_of(capture.problems)
     return diagnose(capture, options)
 

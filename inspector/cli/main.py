@@ -59,6 +59,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
         PROGRAM, description=_DESCRIPTION, epilog=f"examples:\n{_EXAMPLES}", formatter_class=layout
     )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    parser.set_defaults(whole_parser=build_parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, formatter_class=layout)

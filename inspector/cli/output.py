@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from inspector.base.jsonio import dumps
+import msgspec
+
 from inspector.base.text import safe
 from inspector.present.lines import Line, Role, plain_text
 
@@ -42,8 +43,10 @@ def print_lines(lines: Iterable[Line]) -> None:
 
 
 def print_json(value: Any) -> None:
+    """`value` may hold Structs. Its strings are safe to show, so none holds half an emoji."""
+    data = msgspec.json.encode(value)
     sys.stdout.flush()
-    sys.stdout.buffer.write(dumps(value, indent=sys.stdout.isatty()))
+    sys.stdout.buffer.write(msgspec.json.format(data) if sys.stdout.isatty() else data)
     sys.stdout.buffer.write(b"\n")
 
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from inspector.base.text import preview
-from inspector.binding.fate import MODEL_MISMATCH, PREFIX_FAILING, PREFIX_MISMATCH, UNKNOWN, Fate
+from inspector.binding.fate import (
+    INVALID_SIGNATURE,
+    MODEL_MISMATCH,
+    PREFIX_FAILING,
+    PREFIX_MISMATCH,
+    UNKNOWN,
+    Fate,
+)
 from inspector.binding.recorded import ACCOUNT_MISMATCHES, ApiError, Recorded
 from inspector.binding.verdict import Verdict
 from inspector.findings.causes import causes
@@ -11,13 +18,19 @@ from inspector.findings.clue import Clue
 from inspector.findings.finding import Breaks
 
 # The API's own names for causes that have another here.
-_SYNONYMS = {
+SYNONYMS = {
     "tail_kept": "compaction_summary",
     "system_changed": "system_rerendered",
     "tools_changed": "tool_set_changed",
     "blocks_removed": "turns_removed",
     "blocks_inserted": "block_inserted",
     "blocks_modified": "message_rewritten",
+    "blocks_replaced": "compaction_summary",
+    "foreign_prefix": "unexplained_mismatch",
+    PREFIX_MISMATCH: "unexplained_mismatch",
+    MODEL_MISMATCH: "model_switch",
+    INVALID_SIGNATURE: "signature_invalid",
+    **dict.fromkeys(ACCOUNT_MISMATCHES, "account_switch"),
 }
 _BLAMED = {
     "system": ("system_rerendered", "system"),
@@ -65,7 +78,7 @@ def blamed_cause(error: ApiError | None, diagnostic: dict[str, str]) -> tuple[st
     blames = error.blames if error else ()
     place = diagnostic.get("changed_validated") or (error.changed_at if error else "")
     for key in ("pattern", "kind"):
-        if (name := _SYNONYMS.get(diagnostic.get(key, ""), diagnostic.get(key, ""))) in causes():
+        if (name := SYNONYMS.get(diagnostic.get(key, ""), diagnostic.get(key, ""))) in causes():
             return name, place
     if blames[:2] == ("system", "tools"):
         return "system_and_tools_changed", "system"

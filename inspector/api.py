@@ -1,0 +1,102 @@
+"""Checks captures from Python, as in a team's own tests."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+from typing import Any, get_args
+
+import msgspec
+
+from inspector.base.errors import InputError
+from inspector.base.text import safe
+from inspector.binding.analysis import Options
+from inspector.binding.fate import JUDGED
+from inspector.binding.verdict import Account, Behavior
+from inspector.capture.exchange import Capture
+from inspector.capture.load import from_records, load
+from inspector.findings.diagnosis import Diagnosis, Status, diagnose
+from inspector.present.check import check_lines
+from inspector.present.lines import plain_text
+from inspector.present.summary import FindingResult, RequestResult, Unreadable, summarise
+from inspector.settings import load_settings
+
+__all__ = ["FindingResult", "InputError", "RequestResult", "Result", "check"]
+
+Source = str | PathLike[str]
+_WIDTH = 100
+
+
+class Result:
+    """The fields of `check --json`. `str` gives the command's text."""
+
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self._diagnosis = diagnosis
+        self._summary = summarise(diagnosis)
+        self.exit_code: int = self._summary.exit_code
+        self.requests: list[RequestResult] = self._summary.requests
+        self.findings: list[FindingResult] = self._summary.findings
+        self.notes: tuple[str, ...] = self._summary.notes
+        self.errors: list[Unreadable] = self._summary.errors
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command would exit with 0."""
+        return self.exit_code == Status.CLEAN
+
+    def to_dict(self) -> dict[str, Any]:
+        """Equal to the parsed output of `check --json`."""
+        return msgspec.json.decode(msgspec.json.encode(self._summary), type=dict[str, Any])
+
+    def assert_clean(self, *, cache: bool = False, require_thinking: bool = False) -> None:
+        """Raises `AssertionError` with the command's text, unless the command would exit with 0.
+
+        `cache` also fails on what breaks only the prompt cache, and `require_thinking` on a
+        capture in which no block was judged.
+        """
+        __tracebackhide__ = True
+        misses_cache = any(finding.breaks != "nothing" for finding in self.findings)
+        judged = any(JUDGED.count(verdict.fates) for verdict in self._diagnosis.verdicts)
+        if not self.ok or (cache and misses_cache) or (require_thinking and not judged):
+            raise AssertionError(f"the session is not clean\n\n{self}")
+
+    def __bool__(self) -> bool:
+        # Without this, `assert check(path)` would pass for every capture.
+        return self.ok
+
+    def __str__(self) -> str:
+        problems = [safe(str(problem)) for problem in self._diagnosis.capture.problems]
+        lines = map(plain_text, check_lines(self._diagnosis, _WIDTH))
+        return "\n".join((*problems, *map(str.rstrip, lines)))
+
+    def __repr__(self) -> str:
+        causes = [finding.cause for finding in self.findings]
+        return f"<Result exit_code={self.exit_code} requests={len(self.requests)} causes={causes}>"
+
+
+def check(
+    source: Source | Mapping[str, Any] | Iterable[Source] | Iterable[Mapping[str, Any]],
+    *,
+    account: Account | None = None,
+    behavior: Behavior | None = None,
+    model: str | None = None,
+    format: str | None = None,
+) -> Result:
+    """Judge files or folders, or request bodies and native records given as dicts.
+
+    The keywords are the command's options. What cannot be read is listed in `Result.errors`;
+    a wrong call raises `InputError`.
+    """
+    for name, value, kind in (("account", account, Account), ("behavior", behavior, Behavior)):
+        if value is not None and value not in get_args(kind):
+            raise InputError(f"{name} must be {' or '.join(get_args(kind))}, not {value!r}")
+    settings = load_settings()
+    options = Options(account, settings.account, behavior, model, settings.catalog())
+    return Result(diagnose(_capture(source, format), options))
+
+
+def _capture(source: Any, format: str | None) -> Capture:
+    items = [source] if isinstance(source, str | PathLike | Mapping) else list(source)
+    if not items:
+        raise InputError("there is nothing to check: the list is empty")
+    if all(isinstance(item, str | PathLike) for item in items):
+        return load(list(map(fspath, items)), format=format)
+    return from_records(items)

@@ -1,0 +1,112 @@
+"""Judge every thinking block in a capture, and name the edits that break them.
+
+exit codes, the first that applies:
+  2  the call is wrong, or some input could not be read
+  1  a block fails, a request is rejected, or the API recorded a binding failure
+  3  blocks were sent back, and none could be judged
+  0  otherwise
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from inspector.base.jsonio import JsonObject
+from inspector.cli import output
+from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Finding
+from inspector.present.check import check_lines
+from inspector.present.cost import capture_cost_lines
+from inspector.present.lines import Line, Span
+from inspector.present.readiness import readiness_lines
+from inspector.present.summary import as_json
+from inspector.support.cost import capture_cost, request_cost
+from inspector.support.readiness import readiness
+from inspector.support.source import SourceLine, find_sources
+
+EXAMPLES = """\
+  thinking-inspector check session.jsonl
+  thinking-inspector check captures/ --json
+  thinking-inspector check session.har --account old --readiness --cost
+  thinking-inspector check session.jsonl --source src/"""
+
+_Sources = dict[Finding, list[SourceLine]]
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_judging(parser)
+    parser.add_argument("--all", action="store_true", help="list every request and every finding")
+    parser.add_argument(
+        "--cost", action="store_true", help="add cache use, and what each cause cost"
+    )
+    parser.add_argument("--readiness", action="store_true", help="add the readiness checklist")
+    takes_path(
+        parser.add_argument(
+            "--source", type=Path, metavar="DIR", help="find the lines of code that made each edit"
+        )
+    )
+
+
+def run(arguments: Namespace) -> int:
+    diagnosis = diagnose_paths(arguments)
+    sources: _Sources = {}
+    if arguments.source:
+        edits = [finding for finding in diagnosis.findings if finding.breaks != "nothing"]
+        sources = find_sources(edits, arguments.source, arguments.paths).lines
+    if arguments.json:
+        output.print_json(_json(diagnosis, arguments, sources))
+    else:
+        print_text(
+            diagnosis,
+            everything=arguments.all,
+            sources=sources,
+            appendix=_appendix(diagnosis, arguments),
+        )
+    return diagnosis.status
+
+
+def print_text(
+    diagnosis: Diagnosis,
+    *,
+    everything: bool = False,
+    sources: _Sources | None = None,
+    appendix: tuple[list[Line], ...] = (),
+) -> None:
+    if diagnosis.verdicts or not diagnosis.capture.problems:
+        lines = check_lines(
+            diagnosis,
+            output.width(),
+            carets=not output.has_colour(),
+            everything=everything,
+            extras={finding: _source_lines(found) for finding, found in (sources or {}).items()},
+            appendix=appendix,
+        )
+        output.print_lines(lines)
+
+
+def _json(diagnosis: Diagnosis, arguments: Namespace, sources: _Sources) -> JsonObject:
+    result = as_json(diagnosis)
+    if arguments.cost:
+        costs = [request_cost(diagnosis, verdict.number) for verdict in diagnosis.verdicts]
+        result["cost"] = {"total": capture_cost(diagnosis), "requests": costs}
+    if arguments.readiness:
+        result["readiness"] = readiness(diagnosis)
+    if arguments.source:
+        result["sources"] = [sources.get(finding, []) for finding in diagnosis.findings]
+    return result
+
+
+def _appendix(diagnosis: Diagnosis, arguments: Namespace) -> tuple[list[Line], ...]:
+    cost = capture_cost_lines(capture_cost(diagnosis)) if arguments.cost else []
+    return cost, readiness_lines(readiness(diagnosis)) if arguments.readiness else []
+
+
+def _source_lines(found: list[SourceLine]) -> list[Line]:
+    if not found:
+        return [[Span("No line under --source looks like its origin.", "muted")]]
+    places = (
+        [Span(f"  {each.file}:{each.line}", "path"), Span(f"  {each.text}")] for each in found
+    )
+    return [[Span("Probably written by:", "muted")], *places]

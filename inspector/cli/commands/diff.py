@@ -1,0 +1,72 @@
+"""Compare request N with its parent, or with request M, down to the changed bytes."""
+
+from argparse import ArgumentParser, Namespace
+
+from inspector.base.errors import InputError
+from inspector.base.text import counted
+from inspector.binding.verdict import Verdict
+from inspector.cli import output
+from inspector.cli.arguments import add_paths, diagnose_paths
+from inspector.diff.model import Diff
+from inspector.diff.requests import diff_requests
+from inspector.diff.wire import diff_wire
+from inspector.findings.diagnosis import Diagnosis, Status
+from inspector.present.diff import DiffOptions, DiffRows
+from inspector.present.lines import Span
+
+EXAMPLES = """\
+  thinking-inspector diff session.jsonl 4
+  thinking-inspector diff session.jsonl 9 2 --context 5
+  thinking-inspector diff session.har 4 --wire --hex"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_paths(parser, 1)
+    parser.add_argument("number", type=int, metavar="N", help="a request, as check numbers them")
+    parser.add_argument("other", type=int, metavar="M", nargs="?", help="default: the parent of N")
+    parser.add_argument("--wire", action="store_true", help="compare the bytes as they were sent")
+    parser.add_argument("--hex", action="store_true", help="show bytes in hexadecimal")
+    parser.add_argument("--all", action="store_true", help="do not fold long changes")
+    parser.add_argument(
+        "--context", type=int, default=2, metavar="ROWS", help="around a change (default: 2)"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    diagnosis = diagnose_paths(arguments, keep_stdin=arguments.wire)
+    if diagnosis.capture.problems and not diagnosis.verdicts:
+        return Status.UNREADABLE
+    after = _request(diagnosis, arguments.number)
+    other = after.parent if arguments.other is None else arguments.other
+    if other is None:
+        raise InputError(f"request {after.number} has no parent: name another to compare it with")
+    before = _request(diagnosis, other)
+    options = DiffOptions(
+        width=output.width(),
+        hex=arguments.hex,
+        context=max(arguments.context, 0),
+        carets=not output.has_colour(),
+        whole_changes=arguments.all,
+    )
+    diff = _wire(before, after) if arguments.wire else diff_requests(before.request, after.request)
+    heading = [
+        Span(f"- request {before.number}", "removed"),
+        Span(f"  + request {after.number}", "added"),
+    ]
+    output.print_lines([heading, *DiffRows(diff, options)])
+    return Status.UNREADABLE if diagnosis.capture.problems else Status.CLEAN
+
+
+def _request(diagnosis: Diagnosis, number: int) -> Verdict:
+    count = len(diagnosis.verdicts)
+    if not 1 <= number <= count:
+        raise InputError(
+            f"there is no request {number}: the capture has {counted(count, 'request')}"
+        )
+    return diagnosis.analysis.verdict(number)
+
+
+def _wire(before: Verdict, after: Verdict) -> Diff:
+    if before.exchange.wire is None or after.exchange.wire is None:
+        raise InputError("this recorder did not keep the bytes as sent: leave out --wire")
+    return diff_wire(before.exchange.wire(), after.exchange.wire())

@@ -1,0 +1,146 @@
+"""The result of a check as text: requests, findings, notes, and last the answer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from inspector.base.text import counted, preview
+from inspector.binding.fate import JUDGED, UNKNOWN
+from inspector.binding.verdict import Verdict
+from inspector.findings.diagnosis import Diagnosis, Status
+from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.present.finding import BREAKS, finding_heading, finding_lines
+from inspector.present.lines import Line, Span
+from inspector.present.triage import table_lines, triage_lines
+from inspector.present.verdict import account_label, predicted, recorded
+from inspector.present.why import disagreement_lines, note_lines
+from inspector.present.wrap import indented, wrap_all
+from inspector.support.triage import triage
+
+_HEADINGS = ("request", "conversation", "model", "predicted", "recorded", "cause")
+_MOST_ROWS = 40
+_MOST_FINDINGS = 20
+_MOST_DISAGREEMENTS = 3
+
+
+def check_lines(
+    diagnosis: Diagnosis,
+    width: int,
+    *,
+    carets: bool = True,
+    everything: bool = False,
+    extras: Mapping[Finding, list[Line]] | None = None,
+    appendix: Sequence[list[Line]] = (),
+) -> list[Line]:
+    """`extras` go under their findings, and `appendix` holds further sections."""
+    sections = [wrap_all([overview_line(diagnosis)], width), _table(diagnosis, everything)]
+    disagreeing = [verdict for verdict in diagnosis.verdicts if verdict.agrees is False]
+    for verdict in disagreeing[: None if everything else _MOST_DISAGREEMENTS]:
+        sections.append(wrap_all(disagreement_lines(verdict), width, hanging=2))
+    worst_first = sorted(diagnosis.findings, key=lambda each: WORST_FIRST.index(each.breaks))
+    shown = worst_first[: None if everything else _MOST_FINDINGS]
+    for finding in shown:
+        if everything or finding.breaks != "nothing":
+            extra = indented(wrap_all((extras or {}).get(finding, ()), width - 2, hanging=2))
+            sections.append(finding_lines(finding, diagnosis, width, carets=carets) + extra)
+    brief = [_brief(each) for each in shown if each.breaks == "nothing" and not everything]
+    if hidden := len(worst_first) - len(shown):
+        brief.append([Span(f"And {counted(hidden, 'more finding')}, which --all shows.", "muted")])
+    for lines in (brief, *appendix, note_lines(diagnosis), [conclusion(diagnosis)]):
+        sections.append(wrap_all(lines, width, hanging=2))
+    return [line for section in sections if section for line in ([], *section)][1:]
+
+
+def overview_line(diagnosis: Diagnosis) -> Line:
+    parts = (
+        counted(diagnosis.conversations, "conversation"),
+        counted(len(diagnosis.verdicts), "request"),
+        counted(len(diagnosis.findings), "finding"),
+        f"account: {account_label(diagnosis.analysis)}",
+    )
+    return [Span(" · ".join(parts), "title")]
+
+
+def conclusion(diagnosis: Diagnosis) -> Line:
+    verdicts = diagnosis.verdicts
+    failing = sum(verdict.fails for verdict in verdicts)
+    unknown = sum(bool(UNKNOWN.count(v.fates)) or not v.whole for v in verdicts)
+    if failing:
+        lost = f", and {counted(diagnosis.lost_blocks, 'block')} with them"
+        share = f"{failing:,} of {counted(len(verdicts), 'request')}"
+        text = f"Fails: {share}{lost if diagnosis.lost_blocks else ''}."
+        line = [Span(text, "bad")]
+    elif not any(JUDGED.count(verdict.fates) for verdict in verdicts):
+        what = "no block could be judged" if unknown else "no thinking was sent back"
+        line = [Span(f"Nothing is proved: {what}.", "warning")]
+    elif diagnosis.lost_blocks:
+        dropped = counted(diagnosis.lost_blocks, "block")
+        line = [Span(f"No edit breaks thinking. A change of model drops {dropped}.", "warning")]
+    elif unknown:
+        text = (
+            f"Nothing is known to fail, but {counted(unknown, 'request')} cannot be fully judged."
+        )
+        line = [Span(text, "warning")]
+    else:
+        line = [Span("Every block that was sent back survives.", "good")]
+    if count := sum(verdict.agrees is False for verdict in verdicts):
+        line.append(Span(f" The API disagrees on {counted(count, 'request')}.", "bad"))
+    if diagnosis.status is Status.UNREADABLE:
+        line.append(Span(" Part of the input could not be read.", "bad"))
+    return line
+
+
+def _brief(finding: Finding) -> Line:
+    where = Span(f" (request {finding.request}, {finding.path})", "muted")
+    return [BREAKS[finding.breaks], Span(" · ", "muted"), *finding_heading(finding), where]
+
+
+def _table(diagnosis: Diagnosis, everything: bool) -> list[Line]:
+    verdicts = diagnosis.verdicts
+    if not verdicts:
+        return []
+    several_files = len({verdict.exchange.place.file for verdict in verdicts}) > 1
+    if several_files and not everything and len(verdicts) > _MOST_ROWS // 2:
+        return triage_lines(triage(diagnosis))
+    if everything or len(verdicts) <= _MOST_ROWS // 2:
+        runs = [[verdict] for verdict in verdicts]
+    else:
+        runs = list(_runs(diagnosis))
+    shown = runs if everything else runs[:_MOST_ROWS]
+    rows = [_row(run, diagnosis) for run in shown]
+    skipped = [] if diagnosis.conversations > 1 else [_HEADINGS.index("conversation")]
+    skipped += (column for column in range(len(_HEADINGS)) if not any(r[column].text for r in rows))
+    kept = [column for column in range(len(_HEADINGS)) if column not in skipped]
+    lines = table_lines([_HEADINGS[c] for c in kept], [[row[c] for c in kept] for row in rows])
+    if hidden := sum(map(len, runs[len(shown) :])):
+        lines.append([Span(f"And {counted(hidden, 'more request')}, which --all shows.", "muted")])
+    return lines
+
+
+def _runs(diagnosis: Diagnosis) -> Iterator[list[Verdict]]:
+    """Neighbours with one story share a row."""
+
+    def story(verdict: Verdict) -> tuple[object, ...]:
+        made = [each for each in diagnosis.made_in.get(verdict.number, ()) if each.is_break]
+        return verdict.outcome, verdict.agrees is False, made
+
+    return (list(run) for _, run in groupby(diagnosis.verdicts, story))
+
+
+def _row(run: list[Verdict], diagnosis: Diagnosis) -> list[Span]:
+    first, last = run[0], run[-1]
+    conversations = {verdict.conversation for verdict in run}
+    models = {verdict.setting.model for verdict in run}
+    made = [each.cause for each in diagnosis.made_in.get(first.number, ()) if each.is_break]
+    outcome, answer = predicted(last), recorded(last)
+    if predicted(first).text != outcome.text:
+        outcome = Span(first.outcome, outcome.role)
+    if any(recorded(verdict).text != answer.text for verdict in run):
+        answer = Span("agrees" if all(verdict.agrees for verdict in run) else "various")
+    return [
+        Span(f"{first.number}–{last.number}" if len(run) > 1 else str(first.number)),
+        Span(str(first.conversation) if len(conversations) == 1 else "several"),
+        Span(preview(first.setting.model.name, 24) if len(models) == 1 else "several"),
+        outcome,
+        answer,
+        Span(", ".join(made)),
+    ]

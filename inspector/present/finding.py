@@ -1,0 +1,93 @@
+"""A finding as a compiler would put it: cause, place, changed bytes, cost and advice."""
+
+from inspector.base.text import counted, safe
+from inspector.binding.fate import FAILING
+from inspector.diff.model import Diff
+from inspector.findings.causes import advice
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Breaks, Finding, Look
+from inspector.present.lines import Line, Role, Span
+from inspector.present.wrap import indented, wrap, wrap_all
+
+BREAKS: dict[Breaks, Span] = {
+    "request": Span("invalid request", "bad"),
+    "thinking": Span("breaks thinking", "bad"),
+    "cache": Span("breaks only the cache", "warning"),
+    "nothing": Span("harmless", "muted"),
+}
+_ARTICLES: dict[Look, str] = {"id": "an", "invisible character": "an"}
+_MOST_ROWS = 14
+_MOST_LISTED = 5
+
+
+def finding_lines(
+    finding: Finding, diagnosis: Diagnosis, width: int, *, carets: bool = True
+) -> list[Line]:
+    """Wrapped. `carets` marks the changed bytes where there is no colour to do it."""
+    sentences = [*_looks(finding), *finding.details, *_cost(finding, diagnosis)]
+    body = [
+        *wrap(_place(finding, diagnosis), width - 2),
+        *_evidence(finding.evidence(), width - 2, carets),
+        *wrap_all([[Span(" ".join(sentences))]] if sentences else [], width - 2),
+        *wrap([Span("Fix: ", "good"), Span(advice(finding))], width - 2, hanging=5),
+    ]
+    return [*wrap(finding_heading(finding), width, hanging=2), *indented(body)]
+
+
+def finding_heading(finding: Finding) -> Line:
+    role: Role = BREAKS[finding.breaks].role
+    return [
+        Span(finding.cause, "title" if role == "muted" else role),
+        Span(f": {finding.headline}"),
+    ]
+
+
+def _place(finding: Finding, diagnosis: Diagnosis) -> Line:
+    where = f"request {finding.request}"
+    if finding.against:
+        where += f" against {finding.against}"
+    source = safe(str(diagnosis.analysis.verdict(finding.request).exchange.place))
+    return [
+        BREAKS[finding.breaks],
+        Span(f" · {where} · ", "muted"),
+        Span(finding.path, "path"),
+        Span(f" · {source}", "muted"),
+    ]
+
+
+def _evidence(diff: Diff, width: int, carets: bool) -> list[Line]:
+    if not diff.entries:
+        return []
+    # Imported late: a clean capture has no diff to draw.
+    from inspector.present.diff import DiffOptions, DiffRows
+
+    rows = DiffRows(diff, DiffOptions(width=width, side_by_side=False, context=0, carets=carets))
+    first = rows.changes[0] if rows.changes else len(rows)
+    shown = [index for index in range(first, len(rows)) if not rows.fold(index)]
+    lines = [rows[index] for index in shown[:_MOST_ROWS]]
+    if len(shown) > _MOST_ROWS:
+        lines.append([Span("… the diff has the rest", "muted")])
+    return lines
+
+
+def _looks(finding: Finding) -> list[str]:
+    look = finding.looks_like
+    if not look or look in finding.cause:
+        return []
+    return [f"Looks like {_ARTICLES.get(look, 'a')} {look}."]
+
+
+def _cost(finding: Finding, diagnosis: Diagnosis) -> list[str]:
+    sentences = []
+    if len(finding.occurrences) > 1:
+        numbers = [str(each.request) for each in finding.occurrences]
+        if len(numbers) > _MOST_LISTED:
+            numbers[_MOST_LISTED - 2 : -1] = ["…"]
+        sentences.append(f"It happens {len(finding.occurrences):,} times: {', '.join(numbers)}.")
+    if finding.blocks:
+        blocks = set(finding.blocks)
+        failing = diagnosis.analysis.verdict(finding.request).slots(FAILING)
+        first = next((slot.path for slot in failing if slot.block in blocks), "")
+        where = f"{', from' if len(blocks) > 1 else ', at'} {first}" if first else ""
+        sentences.append(f"It costs {counted(len(blocks), 'thinking block')}{where}.")
+    return sentences

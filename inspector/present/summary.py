@@ -1,0 +1,176 @@
+"""The result of a check as data: what `check --json` prints and the Python API returns."""
+
+from itertools import compress
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct
+
+from inspector.base.jsonio import JsonObject
+from inspector.base.text import preview, safe
+from inspector.binding.fate import FAILING, REASONS, UNKNOWN, WHY, Fates
+from inspector.binding.verdict import Account, Outcome, Relation, Verdict
+from inspector.findings.causes import advice
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.disagreement import likely_reasons
+from inspector.findings.finding import Breaks, Finding, Look
+from inspector.present.excerpt import Excerpt, excerpts
+
+SCHEMA = 1
+
+
+class FailingBlock(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class UnknownBlock(Struct, frozen=True):
+    path: str
+    why: str
+
+
+class RecordedAnswer(Struct, frozen=True):
+    status: int
+    error: str | None
+    failing: list[FailingBlock] | None
+    """From `input_transformations`. None where the API did not report."""
+
+
+class RequestResult(Struct, frozen=True):
+    number: int
+    source: str
+    conversation: int
+    outcome: Outcome
+    failing: list[FailingBlock]
+    unknown: list[UnknownBlock]
+    agrees: bool | None
+    model: str
+    account: Account
+    relation: Relation
+    parent: int | None
+    recorded: RecordedAnswer | None
+    likely_reasons: list[str]
+    """Why the recorded answer may differ from the prediction, if it does."""
+
+
+class FindingResult(Struct, frozen=True):
+    cause: str
+    breaks: Breaks
+    request: int
+    path: str
+    against: int | None
+    conversation: int
+    count: int
+    requests: list[int]
+    blocks_lost: int
+    looks_like: Look | None
+    recorded_only: bool
+    message: str
+    details: tuple[str, ...]
+    advice: str
+    changes: list[Excerpt]
+
+
+class Unreadable(Struct, frozen=True):
+    source: str
+    message: str
+
+
+class Summary(Struct, frozen=True):
+    schema: int
+    exit_code: int
+    requests: list[RequestResult]
+    findings: list[FindingResult]
+    notes: tuple[str, ...]
+    errors: list[Unreadable]
+
+
+def summarise(diagnosis: Diagnosis) -> Summary:
+    entries = _Entries()
+    return Summary(
+        SCHEMA,
+        int(diagnosis.status),
+        [_request(verdict, entries) for verdict in diagnosis.verdicts],
+        [_finding(finding) for finding in diagnosis.findings],
+        diagnosis.notes,
+        [Unreadable(safe(str(p.place)), safe(p.message)) for p in diagnosis.capture.problems],
+    )
+
+
+def as_json(diagnosis: Diagnosis) -> JsonObject:
+    """The summary with Structs for values, so that a command can add keys before it prints."""
+    return msgspec.structs.asdict(summarise(diagnosis))
+
+
+class _Entries(dict[tuple[tuple[int, int], int], FailingBlock | UnknownBlock]):
+    """One entry for each place and fate: a clock in `system` lists every block in every request."""
+
+    def __missing__(self, key: tuple[tuple[int, int], int]) -> FailingBlock | UnknownBlock:
+        (message, index), fate = key
+        path = f"messages.{message}.content.{index}"
+        self[key] = (
+            FailingBlock(path, REASONS[fate]) if fate in FAILING else UnknownBlock(path, WHY[fate])
+        )
+        return self[key]
+
+    def of(self, verdict: Verdict, fates: Fates) -> list:  # type: ignore[type-arg]
+        if not fates.count(verdict.fates):
+            return []
+        places = map(attrgetter("message", "index"), verdict.layout.slots)
+        keys = compress(zip(places, verdict.fates, strict=True), fates.mask(verdict.fates))
+        return list(map(self.__getitem__, keys))
+
+
+def _request(verdict: Verdict, entries: _Entries) -> RequestResult:
+    unknown = entries.of(verdict, UNKNOWN)
+    if not verdict.whole and not unknown:
+        reason = verdict.exchange.incomplete or "the thread began before the capture"
+        path = "messages" if verdict.exchange.incomplete else "thread.previous_message_id"
+        unknown = [UnknownBlock(path, safe(reason))]
+    return RequestResult(
+        verdict.number,
+        safe(str(verdict.exchange.place)),
+        verdict.conversation,
+        verdict.outcome,
+        entries.of(verdict, FAILING),
+        unknown,
+        verdict.agrees,
+        safe(verdict.setting.model.id),
+        verdict.account,
+        verdict.relation,
+        verdict.parent,
+        _answer(verdict),
+        likely_reasons(verdict),
+    )
+
+
+def _answer(verdict: Verdict) -> RecordedAnswer | None:
+    recorded = verdict.recorded
+    if recorded is None:
+        return None
+    report = recorded.report
+    return RecordedAnswer(
+        recorded.status,
+        preview(recorded.error.text, 1000) if recorded.error else None,
+        None if report is None else [FailingBlock(safe(e.path), e.reason) for e in report],
+    )
+
+
+def _finding(finding: Finding) -> FindingResult:
+    return FindingResult(
+        cause=finding.cause,
+        breaks=finding.breaks,
+        request=finding.request,
+        path=finding.path,
+        against=finding.against,
+        conversation=finding.conversation,
+        count=len(finding.occurrences),
+        requests=[each.request for each in finding.occurrences],
+        blocks_lost=len(finding.blocks),
+        looks_like=finding.looks_like or None,
+        recorded_only=finding.recorded,
+        message=finding.headline,
+        details=finding.details,
+        advice=advice(finding),
+        changes=excerpts(finding),
+    )
