@@ -1,0 +1,1 @@
+"""The fixes, one to a file."""

@@ -1,0 +1,137 @@
+"""Removes a secret or injected text, and all the thinking that may have taken it in."""
+
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import dumps, text_at
+from inspector.base.text import counted, preview
+from inspector.fixes.content import Blocks, stripping, text_block
+from inspector.fixes.draft import Draft
+from inspector.fixes.fix import Fix, Snippets
+from inspector.fixes.rewrite import Rewrite
+from inspector.prompt.message import Message
+
+REMOVED = "[removed]"
+_SHORTEST = 4
+# Changing these would make the request invalid, or alter a signature.
+_STRUCTURE = ("type", "role", "id", "tool_use_id", "signature", "media_type", "clear_at")
+
+
+class _Scrubber:
+    def __init__(self, text: str) -> None:
+        # A tool's output is often JSON, in which the text is escaped.
+        self._spellings = list(dict.fromkeys([text, dumps(text)[1:-1].decode()]))
+        self._holders: dict[Message, bool] = {}
+
+    def holds(self, message: Message) -> bool:
+        if message not in self._holders:
+            self._holders[message] = self.value(message.blocks) != message.blocks
+        return self._holders[message]
+
+    def value(self, value: Any, is_data: bool = False) -> Any:
+        if isinstance(value, str):
+            for spelling in self._spellings:
+                value = value.replace(spelling, REMOVED)
+        elif isinstance(value, list):
+            return [self.value(item, is_data) for item in value]
+        elif isinstance(value, dict):
+            if is_data:
+                return {self.value(key): self.value(item, True) for key, item in value.items()}
+            opaque = ("data",) if value.get("type") in ("base64", "redacted_thinking") else ()
+            return {
+                key: item if key in (*_STRUCTURE, *opaque) else self.value(item, key == "input")
+                for key, item in value.items()
+            }
+        return value
+
+    def blocks(self, blocks: Blocks) -> Blocks:
+        """A summary cannot be edited, so one that holds the text goes whole."""
+        pairs = [(block, self.value(block)) for block in stripping()(blocks)]
+        kept = [
+            old if old == new else new
+            for old, new in pairs
+            if old == new or old.get("type") != "compaction"
+        ]
+        return kept or [text_block(REMOVED)]
+
+
+def remove_text(text: str) -> Fix:
+    text = text.strip()
+    if len(text) < _SHORTEST or text in REMOVED:
+        raise InputError(f"the text to remove must have {_SHORTEST} characters or more of its own")
+
+    def apply(rewrite: Rewrite) -> None:
+        scrubber = _Scrubber(text)
+        calls: dict[str, str] = {}
+        exposed: set[int] = set()
+        for draft in rewrite:
+            if _scrub(draft, scrubber, calls, bool(draft.base and draft.base.number in exposed)):
+                exposed.add(draft.number)
+        if exposed:
+            _list_calls(rewrite, list(calls.values()))
+
+    return Fix(
+        name="remove-text",
+        title="Remove a text everywhere",
+        summary="Replace it wherever it appears, and strip all thinking after its first "
+        "appearance, which may repeat it or act on it.",
+        apply=apply,
+        nothing_to_do="The text does not appear in any request or reply.",
+        caution="Only exact copies are found. Revoke a secret that was sent.",
+        snippets=_SNIPPETS,
+    )
+
+
+def _scrub(draft: Draft, scrubber: _Scrubber, calls: dict[str, str], inherited: bool) -> bool:
+    """Whether the model has seen the text, now or earlier in this conversation."""
+    system, tools = scrubber.value(draft.system.value), scrubber.value(draft.tools.value)
+    first = len(draft.messages)
+    if (system, tools) != (draft.system.value, draft.tools.value):
+        draft.system, draft.tools, first = draft.bench.system(system), draft.bench.tools(tools), 0
+    if (params := scrubber.value(draft.params)) != draft.params:
+        draft.params = params
+    holders = [index for index in draft.fresh if scrubber.holds(draft.messages[index])]
+    first = min([first, *holders])
+    if inherited:
+        first = min(first, draft.step.reply_at or 0)
+    later = range(first, len(draft.messages))
+    for index in later:
+        if draft.patches[index]:
+            continue
+        if (message := draft.messages[index]).thoughts or scrubber.holds(message):
+            draft.change(index, scrubber.blocks)
+        _note_calls(message, scrubber, calls)
+    response = draft.verdict.exchange.response
+    reply = response.reply if response else None
+    exposed = bool(later) or bool(reply and scrubber.holds(reply))
+    if exposed and reply:
+        _note_calls(reply, scrubber, calls)
+        if reply.thoughts or scrubber.holds(reply):
+            draft.reply_change = scrubber.blocks
+    return exposed
+
+
+def _note_calls(message: Message, scrubber: _Scrubber, calls: dict[str, str]) -> None:
+    for block in message.blocks:
+        if text_at(block, "type").endswith("tool_use") and text_at(block, "id") not in calls:
+            arguments = dumps(scrubber.value(block.get("input"), True)).decode()
+            calls[text_at(block, "id")] = preview(f"{text_at(block, 'name')} {arguments}", 80)
+
+
+def _list_calls(rewrite: Rewrite, calls: list[str]) -> None:
+    rewrite.warn(f"{counted(len(calls), 'tool call')} came after it, and may have acted on it.")
+    for number, call in enumerate(calls, 1):
+        rewrite.warn(f"Call {number}: {call}")
+
+
+_SNIPPETS = Snippets(
+    python="""\
+first = next(i for i, message in enumerate(messages) if holds(message, secret))
+for message in messages[first:]:  # in the stored history, for good
+    message["content"] = without_thinking(replace(message["content"], secret))""",
+    typescript="""\
+const first = messages.findIndex((message) => holds(message, secret));
+for (const message of messages.slice(first)) { // in the stored history, for good
+  message.content = withoutThinking(replace(message.content, secret));
+}""",
+)

@@ -1,0 +1,124 @@
+"""The fixes for a finding, each tried on the whole session and ranked by what it keeps."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+from msgspec import Struct
+
+from inspector.base.text import counted
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Finding
+from inspector.fixes.catalog import fixes_for
+from inspector.fixes.fix import Fix, Snippets
+from inspector.fixes.score import Score, saved, score
+from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf
+
+
+class RankedFix(Struct, frozen=True, kw_only=True):
+    """All of its text is safe to show. The counts are 0 where `why_not` is set."""
+
+    fix: Fix
+    why_not: str = ""
+    """Why it does not apply. Empty if it does."""
+    saves: int = 0
+    """How many of the finding's blocks survive the request that lost them."""
+    kept: int = 0
+    lost: int = 0
+    """`kept` and `lost` count distinct blocks over the whole session, whatever the cause."""
+    failing_requests: int = 0
+    cache: str = ""
+    needs: tuple[str, ...] = ()
+    """Beta values."""
+    warnings: tuple[str, ...] = ()
+    stand_ins: tuple[str, ...] = ()
+    """What only the server can make, and the what-if therefore marks."""
+
+    @property
+    def name(self) -> str:
+        return self.fix.name
+
+    @property
+    def title(self) -> str:
+        return self.fix.title
+
+    @property
+    def summary(self) -> str:
+        return self.fix.summary
+
+    @property
+    def snippets(self) -> Snippets:
+        return self.fix.snippets
+
+
+class _Trial(Struct, frozen=True):
+    applied: Applied
+    score: Score
+    saves: dict[Finding, int]
+
+
+class Ranker:
+    """Tries each fix once for all findings, and keeps its counts but not its session."""
+
+    def __init__(self, start: WhatIf) -> None:
+        self._start = start
+        self._trials: dict[Fix, _Trial | str] = {}
+
+    @cached_property
+    def before(self) -> Score:
+        return score(self._start.original, self._start.diagnosis)
+
+    def ranked(self, finding: Finding) -> list[RankedFix]:
+        return best_first(list(self.tried(finding)))
+
+    def tried(self, finding: Finding) -> Iterator[RankedFix]:
+        """One at a time, so that a caller can give up between two."""
+        for fix in fixes_for(finding):
+            if fix not in self._trials:
+                self._trials[fix] = self._try(fix)
+            trial = self._trials[fix]
+            if isinstance(trial, str):
+                yield RankedFix(fix=fix, why_not=trial)
+                continue
+            yield RankedFix(
+                fix=fix,
+                saves=trial.saves[finding],
+                kept=trial.score.kept,
+                lost=trial.score.lost,
+                failing_requests=trial.score.failing_requests,
+                cache=cache_effect(self.before, trial.score),
+                needs=trial.applied.betas,
+                warnings=trial.applied.warnings,
+                stand_ins=trial.applied.stand_ins,
+            )
+
+    def _try(self, fix: Fix) -> _Trial | str:
+        start = self._start
+        try:
+            fixed = start.then(fix)
+        except NotApplicableError as reason:
+            return str(reason)
+        return _Trial(
+            fixed.applied[-1],
+            score(start.original, fixed.diagnosis),
+            saved(start.diagnosis, fixed.diagnosis),
+        )
+
+
+def ranked_fixes(diagnosis: Diagnosis, finding: Finding) -> list[RankedFix]:
+    """Best first, those that do not apply last. Each new fix costs a replay of the session."""
+    return _ranker(diagnosis).ranked(finding)
+
+
+def best_first(fixes: list[RankedFix]) -> list[RankedFix]:
+    return sorted(fixes, key=lambda f: (bool(f.why_not), -f.saves, f.lost, f.failing_requests))
+
+
+def cache_effect(before: Score, after: Score) -> str:
+    was, now = before.cache_restarts, after.cache_restarts
+    change = "as before" if now == was else f"{'down' if now < was else 'up'} from {was:,}"
+    return f"{counted(now, 'cache restart')}, {change}"
+
+
+@lru_cache(maxsize=1)
+def _ranker(diagnosis: Diagnosis) -> Ranker:
+    return Ranker(WhatIf(diagnosis))

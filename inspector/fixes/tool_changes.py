@@ -1,0 +1,205 @@
+"""Keeps `tools` as it first was, and says in system messages what has changed since."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspector.base.jsonio import JsonObject
+from inspector.fixes.draft import Draft
+from inspector.fixes.features import without_inline_tools, without_tool_changes
+from inspector.fixes.rewrite import Rewrite
+from inspector.models import betas
+from inspector.prompt.normal import digest_of, normal_tool
+from inspector.prompt.preamble import Tool, Toolset
+
+Manner = Literal["declared", "appended", "inline"]
+"""How a new tool gets its definition: deferred from the start, deferred late, or in a message."""
+
+TOOL_CAUSES = ("tool_set_changed", "tool_schema_changed")
+NO_TOOL_CHANGE = "No conversation changes its tools."
+_MCP = "mcp_toolset"
+
+
+class _Said(Struct, frozen=True):
+    """What one system message did to each tool. None is a removal."""
+
+    tools: dict[str, Tool | None]
+
+
+class _State(Struct, frozen=True):
+    declared: Toolset
+    offered: dict[str, Tool]
+    """What the model can use, as far as it has been told."""
+    inlined: frozenset[str] = frozenset()
+    up_to_date: Toolset | None = None
+    """The client's list, once the model has been told all about it."""
+
+
+def freeze_tools(rewrite: Rewrite, manner: Manner) -> None:
+    late = _late_tools(rewrite) if manner == "declared" else {}
+    states: dict[int, _State] = {}
+    for draft in rewrite:
+        wanted = draft.verdict.request.tools
+        if draft.base is None:
+            declared = _declare(draft, wanted, *late.get(draft.number, {}).values())
+            state = _State(declared, dict(wanted.by_name), up_to_date=wanted)
+        else:
+            state = states[draft.base.number]
+        if draft.lost_notes:
+            state = _recount(draft, state)
+        if state.up_to_date is not wanted and not _is_same(state, wanted):
+            if switch_off(draft, state.declared):
+                states[draft.number] = state
+                continue
+            if not rewrite.is_blocked(without_tool_changes(draft.verdict)):
+                state = _catch_up(rewrite, draft, state, manner)
+        if not without_tool_changes(draft.verdict) and not _alike(state.declared, wanted):
+            draft.tools = state.declared
+        states[draft.number] = state
+
+
+def switch_off(draft: Draft, frozen: Toolset) -> bool:
+    """A request without tools gets the frozen ones, and may not call them."""
+    if draft.tools.by_name or not frozen.by_name:
+        return False
+    draft.tools = frozen
+    draft.set_params(tool_choice={"type": "none"})
+    return True
+
+
+def _alike(left: Toolset, right: Toolset) -> bool:
+    return left is right or _digests(left.by_name) == _digests(right.by_name)
+
+
+def _is_same(state: _State, wanted: Toolset) -> bool:
+    return _digests(state.offered) == _digests(wanted.by_name)
+
+
+def _digests(tools: dict[str, Tool]) -> dict[str, int]:
+    return {name: tool.digest for name, tool in tools.items()}
+
+
+def _late_tools(rewrite: Rewrite) -> dict[int, dict[str, Tool]]:
+    """By opening request: the tools that its conversation gains."""
+    roots: dict[int, int] = {}
+    late: dict[int, dict[str, Tool]] = {}
+    opening: dict[int, Toolset] = {}
+    for step in rewrite.steps:
+        number, tools = step.verdict.number, step.verdict.request.tools
+        root = roots[number] = roots[step.base.number] if step.base else number
+        first = opening.setdefault(root, tools)
+        if tools.digest != first.digest and _has_anchor(first):
+            for name, tool in tools.by_name.items():
+                if name not in first.by_name and not _is_mcp(tool):
+                    late.setdefault(root, {}).setdefault(name, tool)
+    return late
+
+
+def _recount(draft: Draft, state: _State) -> _State:
+    """What the model knows from the messages that are left."""
+    known = state.offered
+    offered = {
+        name: tool
+        for name, tool in state.declared.by_name.items()
+        if not tool.deferred or (name in known and known[name].deferred)
+    }
+    for said in draft.notes():
+        for name, tool in said.tools.items() if isinstance(said, _Said) else ():
+            offered.pop(name, None)
+            if tool:
+                offered[name] = tool
+    return replace(state, offered=offered, up_to_date=None)
+
+
+def _catch_up(rewrite: Rewrite, draft: Draft, state: _State, manner: Manner) -> _State:
+    if draft.newest_user is None:
+        if not draft.params.get("compaction"):
+            rewrite.warn("A tool change waits for the next user message after a paused turn.")
+        return state
+    wanted = draft.verdict.request.tools
+    assert draft.base
+    referenced = draft.base.verdict.layout.landmarks[-1].references | state.inlined
+    referenced |= {name for said in draft.notes() if isinstance(said, _Said) for name in said.tools}
+    declared, inlined = state.declared, state.inlined
+    said: dict[str, Tool | None] = {}
+    blocks: list[JsonObject] = []
+    for name in {**state.offered, **wanted.by_name}:
+        old, new = state.offered.get(name), wanted.by_name.get(name)
+        held = declared.by_name.get(name)
+        if (
+            old
+            and new
+            and _definition(old) == _definition(new)
+            and (new.deferred or not old.deferred)
+        ):
+            continue
+        unseen = name not in referenced and (held is None or held.deferred)
+        if unseen and all(tool.deferred for tool in (old, new) if tool):
+            declared = _redeclare(draft, declared, name, new.value if new else None)
+            continue
+        if new is None:
+            assert old
+            blocks.append({"type": "tool_removal", "tool": _reference(old)})
+        elif held and name not in inlined and _definition(held) == _definition(new):
+            blocks.append({"type": "tool_addition", "tool": _reference(new)})
+        elif unseen and manner != "inline" and _has_anchor(declared) and not _is_mcp(new):
+            declared = _redeclare(draft, declared, name, _deferred(new))
+            blocks.append({"type": "tool_addition", "tool": _reference(new)})
+        elif not rewrite.is_blocked(without_inline_tools(draft.verdict)):
+            blocks.append(_inline(draft, new))
+            inlined |= {name}
+        else:
+            declared = _redeclare(draft, declared, name, new.value)
+            continue
+        said[name] = new
+    if blocks:
+        draft.need(betas.INLINE_TOOLS if inlined else betas.TOOL_CHANGES)
+        message = {"role": "system", "content": blocks}
+        draft.add_messages(len(draft.messages) - 1, message, note=_Said(said))
+    return _State(declared, dict(wanted.by_name), inlined, wanted)
+
+
+def _inline(draft: Draft, tool: Tool) -> JsonObject:
+    if _is_mcp(tool):
+        draft.need(betas.MCP_PINNING)
+    defined = {"type": "tool_definition", "definition": _plain(tool)}
+    return {"type": "tool_addition", "tool": defined}
+
+
+def _declare(draft: Draft, tools: Toolset, *late: Tool) -> Toolset:
+    if not late or without_tool_changes(draft.verdict):
+        return tools
+    return draft.bench.tools([*(tools.value or ()), *map(_deferred, late)])
+
+
+def _redeclare(draft: Draft, tools: Toolset, name: str, value: JsonObject | None) -> Toolset:
+    values = {each: tool.value for each, tool in tools.by_name.items()} | {name: value or {}}
+    return draft.bench.tools(list(filter(None, values.values())))
+
+
+def _plain(tool: Tool) -> JsonObject:
+    return {k: v for k, v in tool.value.items() if k not in ("defer_loading", "cache_control")}
+
+
+def _deferred(tool: Tool) -> JsonObject:
+    return _plain(tool) | {"defer_loading": True}
+
+
+def _definition(tool: Tool) -> int:
+    return digest_of(normal_tool(_plain(tool))) if tool.deferred else tool.digest
+
+
+def _reference(tool: Tool) -> JsonObject:
+    if _is_mcp(tool):
+        return {"type": "mcp_toolset_reference", "server_name": tool.name}
+    return {"type": "tool_reference", "name": tool.name}
+
+
+def _is_mcp(tool: Tool) -> bool:
+    return tool.value.get("type") == _MCP
+
+
+def _has_anchor(tools: Toolset) -> bool:
+    """The API may refuse a list in which every tool is deferred."""
+    return any(not tool.deferred for tool in tools.by_name.values())
