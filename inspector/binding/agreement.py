@@ -7,11 +7,14 @@ from inspector.binding.fate import (
     REPLAYED,
     UNKNOWN,
     Fate,
+    Fates,
 )
 from inspector.binding.proof import is_folded, named_slot
 from inspector.binding.recorded import ApiError, Transformation
 from inspector.binding.validity import Fault
 from inspector.binding.verdict import Outcome, Sent
+
+_BY_CHAIN = Fates(Fate.BROKEN_CHAIN, Fate.BROKEN_RUN)
 
 
 def agreement(sent: Sent, outcome: Outcome, faults: tuple[Fault, ...]) -> bool | None:
@@ -64,7 +67,11 @@ def _agrees_with_report(
         for slot, fate in sent.fated(FAILING)
     }
     surplus = set(report) - predicted
-    if predicted - set(report):
+    unreported = {entry.path for entry in predicted - set(report)}
+    if outcome == "allowed" and report:
+        # Blocks that are let through stay in the chain, so a gap may be reported only once.
+        unreported -= {slot.path for slot in sent.slots(_BY_CHAIN)}
+    if unreported:
         return False
     if not surplus:
         return True

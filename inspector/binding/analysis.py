@@ -9,6 +9,7 @@ from inspector.binding.agreement import agreement
 from inspector.binding.lineage import relations
 from inspector.binding.outcome import outcome, reply_faults, shown_account
 from inspector.binding.replay import Replay
+from inspector.binding.signatures import files_without_signatures
 from inspector.binding.validity import Fault, request_faults
 from inspector.binding.verdict import Account, Behavior, Sent, Verdict
 from inspector.capture.exchange import Exchange
@@ -40,12 +41,12 @@ class Analysis(Struct, frozen=True):
 def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> Analysis:
     """`exchanges` must be in the order they were sent."""
     options = options or Options()
-    replay = Replay(options.catalog or built_in_catalog(), options.model)
-    requests: list[Sent] = []
-    faults: list[tuple[Fault, ...]] = []
-    for exchange in exchanges:
-        requests.append(replay.send(exchange))
-        faults.append(_faults(requests[-1], replay, options))
+    replay, faults = _play(exchanges, options, frozenset())
+    requests = replay.ledger.requests
+    # That a recorder loses signatures may show only late in its file.
+    if unsigned := files_without_signatures(requests, replay.ledger.replies):
+        replay, faults = _play([sent.exchange for sent in requests], options, unsigned)
+        requests = replay.ledger.requests
     shown = {} if options.model else _shown_accounts(requests)
     verdicts = []
     for sent, refusals, relation in zip(requests, faults, relations(requests), strict=True):
@@ -54,7 +55,7 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
         result = outcome(sent, bool(refusals), behavior, account)
         as_recorded = behavior == sent.request.behavior and not options.model
         verdicts.append(
-            Verdict(  # type: ignore[call-arg,misc]
+            Verdict(  # type: ignore[call-arg]
                 *astuple(sent),
                 replay.ledger.replies.get(sent.number),
                 relation,
@@ -66,6 +67,13 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
             )
         )
     return Analysis(tuple(verdicts), options, shown)
+
+
+def _play(
+    exchanges: Iterable[Exchange], options: Options, unsigned_files: frozenset[str]
+) -> tuple[Replay, list[tuple[Fault, ...]]]:
+    replay = Replay(options.catalog or built_in_catalog(), options.model, unsigned_files)
+    return replay, [_faults(replay.send(exchange), replay, options) for exchange in exchanges]
 
 
 def _faults(sent: Sent, replay: Replay, options: Options) -> tuple[Fault, ...]:

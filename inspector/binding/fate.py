@@ -53,8 +53,8 @@ FAILING = Fates(*range(Fate.UNREADABLE, len(Fate)))
 PREFIX_FAILING = Fates(*range(Fate.SYSTEM_CHANGED, len(Fate)))
 JUDGED = Fates(Fate.KEPT, *FAILING.members)
 REPLAYED = Fates(*JUDGED.members, *UNKNOWN.members)
-# A block that the model cannot read still links the chain; one that fails the prefix does not.
-LINKS = Fates(Fate.KEPT, Fate.UNREADABLE, *(UNKNOWN.members - {Fate.REFUSED_BEFORE}))
+# Only a block that fails the prefix check leaves the chain.
+LINKS = Fates(*(REPLAYED.members - PREFIX_FAILING.members - {Fate.REFUSED_BEFORE}))
 
 REASONS: dict[int, str] = {
     Fate.UNREADABLE: MODEL_MISMATCH,

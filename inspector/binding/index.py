@@ -25,3 +25,8 @@ class Index(Generic[K, V]):
         if held is None:
             return None
         return held[1] if held[0] == file else self._displaced.get((file, key), held[1])
+
+    def own(self, file: str, key: K) -> V | None:
+        """As `get`, from the asking file alone."""
+        held = self._latest.get(key)
+        return held[1] if held and held[0] == file else self._displaced.get((file, key))

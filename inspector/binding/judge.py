@@ -116,15 +116,18 @@ def _mismatch(
 ) -> Fate | None:
     then = made.setting
     if then is not now:
-        if changed := _preamble_mismatch(then, now, made.references):
+        compacted = then.summary is not now.summary
+        references = made.references & slot.references if compacted else made.references
+        if changed := _preamble_mismatch(then, now, references):
             return changed
-        if then.summary is not now.summary and (lost := _compaction_mismatch(then, now, seamless)):
+        if compacted and (lost := _compaction_mismatch(then, now, seamless)):
             return lost
     if slot.prefix not in made.prefixes:
         return Fate.MESSAGES_CHANGED
     if slot.flaw is not _FLAWLESS and Flaw.PART_OF_RUN in slot.flaw:
         return Fate.BROKEN_RUN
-    if link is not None and link is not slot.block.predecessor:
+    followed = slot.block.predecessor
+    if link is not None and link is not followed and not (followed and link.is_copy_of(followed)):
         return Fate.BROKEN_CHAIN
     return None
 

@@ -70,7 +70,7 @@ def _walk(layout: Layout, scene: Scene, start: int, ledger: Ledger) -> None:
         if message.summary or message.references:
             landmark = _mark(layout, scene, index, ledger)
             if message.summary and landmark.summary:
-                ahead = landmark.summary.digest
+                ahead, references = landmark.summary.digest, frozenset()
         if message.role == "assistant" and (message.digest or message.thoughts):
             sighting = sightings.get(message) or ledger.sight(scene, index, before)
             if sighting.left_out:
@@ -105,8 +105,9 @@ def _leave_out(layout: Layout, sighting: Sighting, index: int) -> None:
 
 def _mark(layout: Layout, scene: Scene, index: int, ledger: Ledger) -> Landmark:
     message, last = layout.messages[index], layout.landmarks[-1]
-    summary, boundary = last.summary, last.boundary
+    summary, boundary, references = last.summary, last.boundary, last.references
     if message.summary:
+        references = frozenset()
         summary = ledger.compaction(scene, message.summary)
         boundary = (index, message.summary.index)
         path = f"messages.{index}.content.{message.summary.index}"
@@ -116,6 +117,6 @@ def _mark(layout: Layout, scene: Scene, index: int, ledger: Ledger) -> Landmark:
         elif summary.setting and boundary != (0, 0):
             reason = "an on-demand compaction block goes first, in place of what it summarises"
             layout.faults.append(Fault("compaction_invalid", path, reason, index))
-    landmark = Landmark(index, last.references | message.references, summary, boundary)
+    landmark = Landmark(index, references | message.references, summary, boundary)
     layout.landmarks.append(landmark)
     return landmark

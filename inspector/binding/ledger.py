@@ -8,7 +8,7 @@ from inspector.binding.index import Index
 from inspector.binding.minting import after_fallback, bind, group_runs, new_block, refusing_model
 from inspector.binding.origins import Scene, Unclaimed
 from inspector.binding.records import Basis, Block, Compaction, Flaw, Turn
-from inspector.binding.signatures import is_damaged_copy, is_usable
+from inspector.binding.signatures import Signatures, is_damaged_copy, is_usable
 from inspector.binding.verdict import Sent
 from inspector.models.catalog import Model
 from inspector.prompt.message import Message, Summary, Thought
@@ -23,13 +23,14 @@ class Sighting(Struct, frozen=True):
 
 
 class Ledger:
-    def __init__(self, find_model: Callable[[str], Model]) -> None:
+    def __init__(self, find_model: Callable[[str], Model], unsigned_files: frozenset[str]) -> None:
         self.requests: list[Sent] = []
         self.replies: dict[int, Turn] = {}
         """By the number of the request they answered."""
         self._find_model = find_model
+        self._unsigned_files = unsigned_files
         self._unclaimed = Unclaimed()
-        self._blocks: Index[str, tuple[Block, Turn]] = Index()
+        self._signatures = Signatures()
         self._turns: Index[Hashable, Turn] = Index()
         self._compactions: Index[int, Compaction] = Index()
         self._on_demand: dict[str, int] = {}
@@ -64,20 +65,31 @@ class Ledger:
         sighting = Sighting(
             turn, tuple(zip(message.thoughts, blocks, flaws, strict=True)), left_out
         )
-        if any(is_usable(thought.signature) for thought in message.thoughts):
+        if any(self._signatures.identifies(thought.signature) for thought in message.thoughts):
             self.sightings(scene.file)[message] = sighting
         return sighting
 
     def compaction(self, scene: Scene, summary: Summary) -> Compaction:
         known = self._compactions.get(scene.file, summary.digest)
         if known is None:
-            asker = self._unclaimed.compacting(scene, "on_demand") if summary.signature else None
+            asker = None
+            if summary.signature:
+                asker = self._unclaimed.on_demand(scene, self._first_origin(scene))
             known = self._enter_compaction(scene.file, summary, asker, bool(summary.signature))
         return known
 
     def is_altered(self, summary: Summary) -> bool:
         """Whether a summary made on demand has come back with other content."""
         return self._on_demand.get(summary.signature, summary.digest) != summary.digest
+
+    def _first_origin(self, scene: Scene) -> Sent | None:
+        """The request that produced the oldest known block in this one."""
+        for message in scene.request.messages:
+            for thought in message.thoughts:
+                found = self._signatures.find(scene.file, thought.signature)
+                if found and found[0].origin:
+                    return self.requests[found[0].origin - 1]
+        return None
 
     def _enter_compaction(
         self, file: str, summary: Summary, asker: Sent | None, signed_elsewhere: bool = False
@@ -117,7 +129,7 @@ class Ledger:
                 block.run = run
         superseded = self._superseded(sent, returned, reply) if reply is not returned else []
         for block in superseded + blocks:
-            self._index_block(file, block, turn)
+            self._signatures.add_returned(file, block, turn)
         self.replies[sent.number] = turn
         layout = sent.layout
         self._index_turn(file, turn, layout.messages, layout.turns, layout.ahead[-1])
@@ -130,10 +142,6 @@ class Ledger:
             block.superseded = True
             block.producer = self._find_model(refusing_model(returned, thought))
         return blocks
-
-    def _index_block(self, file: str, block: Block, turn: Turn) -> None:
-        if block.signature:
-            self._blocks.add(file, block.signature, (block, turn))
 
     def _index_turn(
         self,
@@ -154,9 +162,9 @@ class Ledger:
     def _known_turn(self, scene: Scene, index: int, ahead: int) -> Turn | None:
         message = scene.request.messages[index]
         for thought in message.thoughts:
-            if found := self._blocks.get(scene.file, thought.signature):
+            if found := self._signatures.find(scene.file, thought.signature):
                 return found[1]
-        for key in (*message.calls, (ahead, message.digest)):
+        for key in ((ahead, message.digest), *message.calls):
             turn = self._turns.get(scene.file, key)
             if turn and _could_be(turn, message):
                 return turn
@@ -201,7 +209,7 @@ class Ledger:
         conversation = self.requests[earlier - 1].conversation if earlier else None
         origin = self._unclaimed.nearest(scene, index, conversation)
         if origin is None and message.summary:
-            return self._unclaimed.compacting(scene, "threshold")
+            return self._unclaimed.at_threshold(scene)
         return origin
 
     def _match_blocks(
@@ -209,7 +217,7 @@ class Ledger:
     ) -> tuple[list[Block], list[Flaw]]:
         has_text = scene.exchange.fidelity.thinking_text
         origin = self.requests[turn.origin - 1] if turn.origin else None
-        found = [self._blocks.get(scene.file, thought.signature) for thought in message.thoughts]
+        found = [self._signatures.find(scene.file, each.signature) for each in message.thoughts]
         spare = [block for block in turn.blocks if (block, turn) not in found]
         blocks, flaws = [], []
         for thought, entry in zip(message.thoughts, found, strict=True):
@@ -221,14 +229,26 @@ class Ledger:
             if entry is None and not block.signature and is_usable(thought.signature):
                 block.signature = thought.signature
             if entry is None:
-                self._index_block(scene.file, block, turn)
+                self._signatures.add(scene.file, block, turn)
             blocks.append(block)
-            flaws.append(_content_flaw(scene, thought, block))
+            flaws.append(self._content_flaw(scene, thought, block))
         if origin and any(block.binding is None for block in blocks):
-            bind(
-                blocks, message, origin, message.summary and self.compaction(scene, message.summary)
-            )
+            summary = self.compaction(scene, message.summary) if message.summary else None
+            bind(blocks, message, origin, summary)
         return blocks, flaws
+
+    def _content_flaw(self, scene: Scene, thought: Thought, block: Block) -> Flaw:
+        if is_usable(thought.signature):
+            damaged = thought.signature != block.signature
+        else:
+            # A mask is suspect only in a capture that has shown the real signature.
+            suspect = bool(block.signature) or not thought.signature
+            damaged = suspect and scene.file not in self._unsigned_files
+        if damaged:
+            return Flaw.SIGNATURE
+        # Text put into a block that was returned without any is ignored.
+        has_text = block.text and scene.exchange.fidelity.thinking_text
+        return Flaw.TEXT if has_text and thought.text != block.text else Flaw.NONE
 
 
 def _neighbours(
@@ -257,20 +277,6 @@ def _take_spare(spare: list[Block], thought: Thought, returned: bool) -> Block |
     if block:
         spare.remove(block)
     return block or None
-
-
-def _content_flaw(scene: Scene, thought: Thought, block: Block) -> Flaw:
-    if block.signature:
-        damaged = thought.signature != block.signature
-    else:
-        # The API takes no empty signature, so where it took this request the recorder emptied it.
-        response = scene.exchange.response
-        damaged = not thought.signature and not (response and response.accepted)
-    if damaged:
-        return Flaw.SIGNATURE
-    # Text put into a block that was returned without any is ignored.
-    reworded = block.text and scene.exchange.fidelity.thinking_text and thought.text != block.text
-    return Flaw.TEXT if reworded else Flaw.NONE
 
 
 def _run_flaw(block: Block, sent_run: tuple[Block, ...]) -> Flaw:

@@ -75,7 +75,7 @@ def refusing_model(reply: Message, thought: Thought) -> str:
 
 def _binding(thought: Thought, reply: Message, origin: Sent, summary: Compaction | None) -> Binding:
     layout = origin.layout
-    references = layout.landmarks[-1].references
+    references = frozenset() if summary else layout.landmarks[-1].references
     if reply.references:
         references |= Message({"content": reply.blocks[: thought.index]}).references
     setting: Setting = origin.setting

@@ -42,8 +42,13 @@ class Unclaimed:
 
     def exact(self, scene: Scene, ahead: int) -> Sent | None:
         """One whose messages are those ahead of the turn."""
-        marks = [("history", ahead), ("history", ahead, *_preamble(scene.request))]
-        return self._claim(scene, [(0, sent) for sent in self._marked(marks)])
+        marks = [
+            ("history", ahead),
+            ("history", ahead, *_preamble(scene.request)),
+            ("history", ahead, scene.exchange.conversation_id),
+        ]
+        found = [sent for sent in self._marked(marks) if _may_join(sent, scene)]
+        return self._claim(scene, [(0, sent) for sent in found])
 
     def nearest(self, scene: Scene, index: int, conversation: int | None) -> Sent | None:
         """The one sharing most with what is ahead of the turn at `index`."""
@@ -52,6 +57,7 @@ class Unclaimed:
             return None
         marks = [
             ("conversation", conversation),
+            ("named", scene.file, scene.exchange.conversation_id),
             ("first", scene.file, messages[0].digest),
             ("last", scene.file, messages[index - 1].digest),
         ]
@@ -62,14 +68,30 @@ class Unclaimed:
         for sent in self._marked(marks):
             held = _evidence(sent.request.messages, sent.layout.turns)
             repeats = messages[index].digest in held - ahead and not messages[index].thoughts
-            if (anchor is None or anchor in held) and not repeats and not held.isdisjoint(ahead):
+            related = not held.isdisjoint(ahead) or _named_alike(sent, scene)
+            if (anchor is None or anchor in held) and related and not repeats:
                 scored.append((len(held & ahead), sent))
-        return self._claim(scene, scored)
+        return self._claim(scene, [each for each in scored if _may_join(each[1], scene)])
 
-    def compacting(self, scene: Scene, how: str) -> Sent | None:
-        """One that asked for a summary, `on_demand` or by `threshold`."""
-        marked = self._marked([(how, *_preamble(scene.request))])
-        return self._claim(scene, [(0, sent) for sent in marked])
+    def at_threshold(self, scene: Scene) -> Sent | None:
+        """One that asked for a summary once it passed a size."""
+        marked = self._marked([("threshold", *_preamble(scene.request))])
+        return self._claim(scene, [(0, sent) for sent in marked if _may_join(sent, scene)])
+
+    def on_demand(self, scene: Scene, kept: Sent | None) -> Sent | None:
+        """One that asked for a summary outright. `kept` produced a turn that follows it."""
+        preamble = _preamble(scene.request)
+        scored = []
+        for sent in self._marked([("on_demand", *preamble), ("on_demand", scene.file)]):
+            leads_up = kept is not None and sent.layout.ahead[-1] in kept.layout.ahead
+            related = kept is not None and sent.conversation == kept.conversation
+            if (
+                related
+                or leads_up
+                or (_preamble(sent.request) == preamble and _may_join(sent, scene))
+            ):
+                scored.append((related + leads_up, sent))
+        return self._claim(scene, scored)
 
     def _marked(self, marks: Iterable[Hashable]) -> set[Sent]:
         return {
@@ -85,11 +107,11 @@ class Unclaimed:
             return (
                 score,
                 same_file,
+                sent.exchange.conversation_id == scene.exchange.conversation_id,
                 _preamble(sent.request) == _preamble(scene.request),
                 sent.number,
             )
 
-        scored = [each for each in scored if _may_join(each[1].exchange, scene.exchange)]
         if not scored:
             return None
         best = max(scored, key=rank)[1]
@@ -100,21 +122,33 @@ class Unclaimed:
         return best
 
 
-def _may_join(earlier: Exchange, later: Exchange) -> bool:
-    ids = {earlier.conversation_id, later.conversation_id}
-    return len(ids - {""}) < 2
+def _may_join(earlier: Sent, scene: Scene) -> bool:
+    """Two conversation ids keep requests apart, unless both replay the same newest turn."""
+    if len({earlier.exchange.conversation_id, scene.exchange.conversation_id} - {""}) < 2:
+        return True
+    ours, theirs = scene.turns, earlier.layout.turns
+    return bool(ours and theirs and ours[-1][1] is theirs[-1][1] and ours[-1][1].blocks)
+
+
+def _named_alike(earlier: Sent, scene: Scene) -> bool:
+    """Sub-agents often carry their parent's id, so `system` and `tools` must match as well."""
+    name = scene.exchange.conversation_id
+    same_name = bool(name) and earlier.exchange.conversation_id == name
+    return same_name and _preamble(earlier.request) == _preamble(scene.request)
 
 
 def _marks(sent: Sent) -> list[Hashable]:
     request, file = sent.request, sent.exchange.place.file
     if request.params.get("compaction"):
-        return [("on_demand", *_preamble(request))]
+        return [("on_demand", *_preamble(request)), ("on_demand", file)]
     history = sent.layout.ahead[-1]
     marks: list[Hashable] = [
         ("history", history),
         ("history", history, *_preamble(request)),
         ("conversation", sent.conversation),
     ]
+    if name := sent.exchange.conversation_id:
+        marks += [("named", file, name), ("history", history, name)]
     if request.messages:
         marks.append(("first", file, request.messages[0].digest))
         marks.append(("last", file, request.messages[-1].digest))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from inspector.binding.fate import FAILING, PREFIX_FAILING, UNKNOWN, Fate
+from inspector.binding.fate import FAILING, PREFIX_FAILING, PREFIX_MISMATCH, UNKNOWN, Fate
 from inspector.binding.records import Flaw, Slot
 from inspector.binding.validity import Fault
 from inspector.binding.verdict import Account, Outcome, Sent
@@ -35,7 +35,9 @@ def shown_account(sent: Sent) -> Account | None:
     if recorded.error:
         return "new" if recorded.error.kind == "binding" else None
     if recorded.report is not None:
-        return "old" if any(not entry.dropped for entry in recorded.report) else None
+        mismatches = (entry for entry in recorded.report if entry.reason == PREFIX_MISMATCH)
+        mismatch = next(mismatches, None)
+        return None if mismatch is None else "new" if mismatch.dropped else "old"
     # An enforced batch item drops blocks without a word, which looks like letting them through.
     let_through = PREFIX_FAILING.count(sent.fates) and sent.exchange.endpoint != "batch"
     return "old" if let_through else None

@@ -1,5 +1,7 @@
 """What a recorded answer settles about blocks that the capture alone cannot judge."""
 
+from itertools import pairwise
+
 from inspector.binding.fate import LINKS, PREFIX_MISMATCH, UNKNOWN, Fate
 from inspector.binding.judge import Judge, bind_where_seen
 from inspector.binding.recorded import ApiError, Recorded
@@ -47,7 +49,7 @@ def named_slot(sent: Sent, error: ApiError) -> int | None:
 def is_folded(messages: tuple[Message, ...], index: int) -> bool:
     """Errors count system messages, and repeats of a role, as part of the message before."""
     roles = [message.role for message in messages[: index + 2]]
-    repeats = any(role == before for before, role in zip(roles, roles[1:], strict=False))
+    repeats = any(role == before for before, role in pairwise(roles))
     return repeats or "system" in roles[: index + 1]
 
 

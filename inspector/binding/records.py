@@ -74,6 +74,12 @@ class Block(Struct, eq=False, kw_only=True):
     origin: int | None = None
     """Number of the producing request."""
 
+    def is_copy_of(self, other: "Block") -> bool:
+        """Overlapping logs hold one reply twice, and so give the ledger two entries for a block."""
+        if not (self.signature and self.binding and other.binding):
+            return False
+        return self.signature == other.signature and self.binding.prefixes == other.binding.prefixes
+
 
 class Turn(Struct, eq=False, kw_only=True):
     """One assistant turn, however it is respelled or stripped when it is replayed."""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from inspector.base.jsonio import text_at
+from inspector.base.jsonio import object_at, objects_in, text_at
 from inspector.binding.fate import Fate
 from inspector.binding.judge import Judge
 from inspector.binding.layout import EMPTY, lay_out
@@ -14,7 +14,7 @@ from inspector.binding.recorded import read_recorded
 from inspector.binding.records import Setting
 from inspector.binding.threads import Threads
 from inspector.binding.verdict import Layout, Sent
-from inspector.capture.exchange import Exchange
+from inspector.capture.exchange import Exchange, Response
 from inspector.capture.headers import ORGANIZATION
 from inspector.models.catalog import Catalog, Model
 from inspector.prompt.message import Message
@@ -25,16 +25,26 @@ _TAIL = 4
 
 
 class Replay:
-    def __init__(self, catalog: Catalog, model: str | None = None) -> None:
-        """With `model`, every request is judged as if that model had served it."""
+    def __init__(
+        self,
+        catalog: Catalog,
+        model: str | None = None,
+        unsigned_files: frozenset[str] = frozenset(),
+    ) -> None:
+        """With `model`, every request is judged as if that model had served it.
+
+        In `unsigned_files`, an empty or masked signature is the recorder's doing.
+        """
         self._catalog = catalog
         self._model = model
-        self.ledger = Ledger(lambda spelling: catalog.find(model or spelling))
+        self.ledger = Ledger(lambda spelling: catalog.find(model or spelling), unsigned_files)
         self.threads = Threads()
         self._judge = Judge(catalog)
         self._lineage = Lineage(self.ledger.requests)
         self._settings: dict[tuple[object, ...], Setting] = {}
         self._by_tail: dict[str, dict[Message, Sent]] = {}
+        # By file: the model that last answered to a name that the catalog lacks.
+        self._aliases: dict[tuple[str, Model], Model] = {}
         self._last_lesson = 0
 
     def send(self, exchange: Exchange) -> Sent:
@@ -93,10 +103,23 @@ class Replay:
         if self._model:
             return self._catalog.find(self._model)
         asked = self._catalog.find(exchange.model or exchange.request.model)
-        response = exchange.response
-        named = text_at(response.body, "model") if response else ""
-        for hop in response.reply.blocks if response and response.reply else ():
-            if hop.get("type") == "fallback":
-                named = text_at(hop.get("to"), "model") or named
-        answered = self._catalog.find(named) if named else asked
-        return answered if answered.listed or answered.other_vendor or not asked.listed else asked
+        response, alias = exchange.response, (exchange.place.file, asked)
+        stand_in = _fallback_model(response) if response else ""
+        named = stand_in or (text_at(response.body, "model") if response else "")
+        if not named:
+            return self._aliases.get(alias, asked)
+        answered = self._catalog.find(named)
+        if asked.listed:
+            return answered if answered.listed or answered.other_vendor else asked
+        if not stand_in:
+            self._aliases[alias] = answered
+        return answered
+
+
+def _fallback_model(response: Response) -> str:
+    """The model that took over. With sticky routing, only the usage names it."""
+    blocks = response.reply.blocks if response.reply else []
+    attempts = objects_in(object_at(response.body, "usage").get("iterations"))
+    hops = [block.get("to") for block in blocks if block.get("type") == "fallback"]
+    hops += [attempt for attempt in attempts if attempt.get("type") == "fallback_message"]
+    return text_at(hops[-1], "model") if hops else ""

@@ -28,7 +28,8 @@ class Threads:
         previous, answered = found
         assert answered.response and answered.response.reply
         messages = (*previous.messages, answered.response.reply, *request.messages)
-        return replace(previous, messages=messages, params=request.params)
+        fixed = {key: previous.params[key] for key in _FIXED_PER_THREAD if key in previous.params}
+        return replace(previous, messages=messages, params=fixed | request.params)
 
     def faults(self, exchange: Exchange) -> Iterator[Fault]:
         if continues_thread(exchange.request) and (found := self._previous(exchange)):

@@ -182,17 +182,23 @@ def _parameter_faults(exchange: Exchange, model: Model) -> Iterator[Fault]:
         sampling = [key for key in ("temperature", "top_p", "top_k") if params.get(key) is not None]
         refused += [(key, f"this API version does not take {key}") for key in sampling]
     if params.get("compaction"):
-        barred = {
-            "context_management": params.get("context_management"),
-            "output_config.format": object_at(params, "output_config").get("format"),
-            "stop_sequences": params.get("stop_sequences"),
-            "tool_choice": forced,
-        }
-        refused += [
-            (key, f"a compaction request cannot set {key}") for key in barred if barred[key]
-        ]
+        refused += _compaction_refusals(request, model, forced)
     if text_at(params.get("thread"), "type") == "continue":
         fixed = {"system": request.system.value, "tools": request.tools.value}
         refused += [(key, f"a continued thread cannot set {key}") for key in fixed if fixed[key]]
     for path, reason in refused:
         yield Fault("parameter_invalid", path, reason)
+
+
+def _compaction_refusals(request: Request, model: Model, forced: bool) -> Iterator[tuple[str, str]]:
+    barred = {
+        "context_management": request.params.get("context_management"),
+        "output_config.format": object_at(request.params, "output_config").get("format"),
+        "stop_sequences": request.params.get("stop_sequences"),
+        "tool_choice": forced,
+    }
+    yield from ((key, f"a compaction request cannot set {key}") for key in barred if barred[key])
+    if request.messages and request.messages[-1].calls:
+        yield "compaction", "a compaction request cannot end on an unanswered tool call"
+    if model.listed and not model.compaction:
+        yield "compaction", f"{model.id} has no on-demand compaction"

@@ -68,7 +68,7 @@ def _needs(exchange: Exchange) -> list[Hashable]:
     if turns := _newest_turns(request.messages):
         links += [thought.signature for thought in turns[0].thoughts if thought.signature]
         if exchange.time is None:
-            links.append((turns[1] if len(turns) > 1 else request.messages[0]).digest)
+            links += _reach(turns[1] if len(turns) > 1 else request.messages[0])
     return links
 
 
@@ -77,12 +77,18 @@ def _offers(exchange: Exchange) -> list[Hashable]:
     links: list[Hashable] = []
     if response and response.reply:
         links += [thought.signature for thought in response.reply.thoughts if thought.signature]
-    if messages and not links and exchange.endpoint != "count_tokens":
+    has_turn = exchange.endpoint != "count_tokens" and not exchange.request.params.get("compaction")
+    if messages and not links and has_turn:
         # With no signature to go by, a request is known by how far its history reaches.
-        links.append([*_newest_turns(messages), messages[0]][0].digest)
+        links += _reach([*_newest_turns(messages), messages[0]][0])
     if response and (message_id := text_at(response.body, "id")):
         links.append(message_id)
     return links
+
+
+def _reach(message: Message) -> list[Hashable]:
+    """A message of only thinking or a summary has no digest, and would match every other such."""
+    return [message.digest] if message.digest else []
 
 
 def _newest_turns(messages: Sequence[Message]) -> list[Message]:

@@ -1,0 +1,187 @@
+"""Thinking blocks themselves: their order, their runs, their text and their signatures."""
+
+from copy import deepcopy
+
+import pytest
+
+from inspector.binding.fate import Fate
+from inspector.binding.records import Flaw
+from tests.binding.judging import confirmed, fates, judge, outcomes, unanswered
+from tests.synthetic import Session, call, redacted, say, think
+
+KEPT, OUT, CHAIN = Fate.KEPT, Fate.LEFT_OUT, Fate.BROKEN_CHAIN
+
+
+@pytest.fixture
+def session():
+    """Four turns, in messages 1, 3, 5 and 7, each of which has been replayed."""
+    session = Session().turns(4)
+    session.turn(keep=False)
+    return session
+
+
+@pytest.mark.parametrize(
+    ("stripped", "expected"),
+    [
+        ((1,), [OUT, KEPT, KEPT, KEPT]),
+        ((5, 7), [KEPT, KEPT, OUT, OUT]),
+        ((1, 7), [OUT, KEPT, KEPT, OUT]),
+        ((1, 3, 5, 7), [OUT] * 4),
+        ((3,), [KEPT, OUT, CHAIN, CHAIN]),
+        ((1, 5), [OUT, KEPT, OUT, CHAIN]),
+    ],
+)
+def test_blocks_may_go_from_either_end_but_not_from_the_middle(session, stripped, expected):
+    session.strip_thinking(*stripped).turn()
+    assert confirmed(session) == expected
+
+
+def test_swapped_blocks_fail(session):
+    first, second = session.messages[3]["content"], session.messages[5]["content"]
+    first[0], second[0] = second[0], first[0]
+    session.turn()
+    assert confirmed(session) == [KEPT, Fate.MESSAGES_CHANGED, Fate.MESSAGES_CHANGED, CHAIN]
+
+
+def test_a_restored_block_fails_those_made_without_it(session):
+    saved = deepcopy(session.messages[7])
+    session.strip_thinking(7).turn()
+    session.messages[7] = saved
+    session.turn()
+    assert confirmed(session) == [KEPT] * 4 + [CHAIN]
+
+
+@pytest.mark.parametrize("block", [think(""), redacted()])
+def test_a_block_without_text_is_a_full_link(block):
+    session = Session().turns(1)
+    session.turn(block, call("read_file"))
+    session.turns(1).strip_thinking(3).turn()
+    assert confirmed(session) == [KEPT, OUT, CHAIN]
+
+
+def test_a_turn_without_thinking_is_a_plain_append():
+    session = Session().turns(1)
+    session.turn(say("No need to think."))
+    session.user("Go on.").messages.append({"role": "assistant", "content": "From elsewhere."})
+    assert confirmed(session.turns(2)) == [KEPT, KEPT]
+
+
+def test_a_block_made_under_drop_block_follows_the_last_survivor(session):
+    session.strip_thinking(3).turns(2)
+    assert confirmed(session) == [KEPT, OUT, CHAIN, CHAIN, KEPT]
+    session.behavior = "error"
+    session.strip_thinking(5, 7).turn()
+    assert confirmed(session) == [KEPT, OUT, OUT, OUT, KEPT, KEPT]
+
+
+def with_a_run(later_turns):
+    session = Session()
+    session.turn(think("One."), think("Two."), call("read_file"))
+    return session.turns(later_turns)
+
+
+def test_a_run_may_go_as_a_whole():
+    session = with_a_run(1).strip_thinking(1).turns(1)
+    assert confirmed(session) == [OUT, OUT, KEPT]
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_part_of_a_run_fails(position):
+    session = with_a_run(1)
+    del session.messages[1]["content"][position]
+    assert Fate.BROKEN_RUN in fates(unanswered(session))
+
+
+def test_part_of_a_run_in_the_latest_turn_is_refused_even_under_drop_block():
+    session = with_a_run(0)
+    del session.messages[1]["content"][1]
+    verdict = judge(unanswered(session))[-1]
+    assert (verdict.outcome, verdict.faults[0].cause) == ("rejected", "reply_rewritten")
+
+
+def test_blocks_from_two_replies_side_by_side_are_refused():
+    session = Session().turns(2)
+    session.messages[3]["content"].insert(0, session.messages[1]["content"].pop(0))
+    verdict = judge(unanswered(session))[-1]
+    assert (verdict.outcome, verdict.faults[0].cause) == ("rejected", "reply_rewritten")
+
+
+@pytest.mark.parametrize(("returned", "flaws"), [("Hm.", [Flaw.TEXT]), ("", [])])
+def test_changed_text_is_a_warning_unless_none_was_returned(returned, flaws):
+    session = Session()
+    session.turn(think(returned), call("read_file"))
+    session.turns(1).messages[1]["content"][0]["thinking"] = "Reworded."
+    verdict = judge(unanswered(session))[-1]
+    assert verdict.outcome == "clean"
+    assert [slot.flaw for slot in verdict.layout.flawed] == flaws
+
+
+DAMAGE = {
+    "cut": lambda signature: signature[:40],
+    "empty": lambda signature: "",
+    "doubled": lambda signature: signature * 2,
+    "one character": lambda signature: signature[:9] + "=" + signature[10:],
+    "replaced": lambda signature: signature[::-1],
+    "scrubbed": lambda signature: "[REDACTED]",
+}
+
+
+@pytest.mark.parametrize("behavior", ["drop_block", "error", None])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_signature_is_refused_in_every_mode(damage, behavior):
+    session = Session(behavior=behavior, account="old").turns(3)
+    block = session.messages[1]["content"][0]
+    block["signature"] = DAMAGE[damage](block["signature"])
+    session.turn()
+    assert confirmed(session) == [Fate.BAD_SIGNATURE, KEPT, KEPT]
+
+
+def test_a_damaged_signature_in_the_middle_is_the_only_failure(session):
+    session.messages[3]["content"][0]["signature"] = ""
+    assert fates(unanswered(session)) == [KEPT, Fate.BAD_SIGNATURE, KEPT, KEPT]
+
+
+def test_signatures_lost_on_reloading_a_session_are_the_clients_fault(session):
+    for index, position in session.thinking():
+        session.messages[index]["content"][position]["signature"] = ""
+    assert confirmed(session.turns(2)) == [Fate.BAD_SIGNATURE] * 4
+
+
+def masked(records, mask, sides):
+    records = deepcopy(records)
+    for record in records:
+        holders = {"request": record["request"]["messages"], "response": [record["response"]]}
+        for message in (each for side in sides for each in holders[side]):
+            for block in message.get("content", ()):
+                if "signature" in block:
+                    block["signature"] = mask
+    return records
+
+
+@pytest.mark.parametrize("sides", [["response"], ["request"], ["request", "response"]])
+@pytest.mark.parametrize("mask", ["", "<redacted>", "EqQBCk...", "SIGNATURE_REDACTED", "x" * 40])
+def test_signatures_that_the_recorder_lost_are_not_the_clients_fault(mask, sides):
+    session = Session(behavior="error").turns(1)
+    session.overloaded()
+    session.turns(2)
+    session.system = "Changed."
+    session.turn()
+    records = masked(session.records, mask, sides)
+    assert outcomes(records) == ["clean"] * 4 + ["rejected"]
+    assert fates(records) == [Fate.SYSTEM_CHANGED] * 3
+    assert outcomes([record["request"] for record in records]) == outcomes(records)
+
+
+@pytest.mark.parametrize("signature", ["sig", "c2lnbmF0dXJlIGZyb20gYSBtb2NrIHNlcnZlcg=="])
+def test_one_signature_on_every_block_identifies_none(signature):
+    session = Session().turns(4).strip_thinking(3).turns(1)
+    records = masked(session.records, signature, ["request", "response"])
+    assert outcomes(records) == ["clean"] * 4 + ["dropped"]
+    assert fates(records) == [KEPT, OUT, CHAIN, CHAIN]
+
+
+def test_a_client_that_never_had_the_signatures_is_refused():
+    session = Session().turns(1)
+    session.records[0]["response"]["content"][0]["signature"] = ""
+    session.messages[1]["content"][0]["signature"] = ""
+    assert confirmed(session.turns(1)) == [Fate.BAD_SIGNATURE]

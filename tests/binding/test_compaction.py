@@ -1,0 +1,205 @@
+"""Summaries that the API makes, at a threshold or on demand, and those that a client makes."""
+
+import pytest
+
+from inspector.binding.fate import Fate
+from tests.binding.judging import confirmed, fates, judge, outcomes, unanswered
+from tests.synthetic import Session, call, say, system_message, think, tool, user
+
+KEPT, GONE, MESSAGES = Fate.KEPT, Fate.COMPACTED, Fate.MESSAGES_CHANGED
+THRESHOLD = {"edits": [{"type": "compact_20260112"}]}
+
+
+def past_the_threshold(session=None, summary="So far."):
+    """Two turns, one in message 5 that opens with a summary, and one more."""
+    session = (session or Session()).turns(2)
+    session.params["context_management"] = THRESHOLD
+    session.turn({"type": "compaction", "content": summary}, think("On."), call("read_file"))
+    return session.turns(1)
+
+
+def test_what_precedes_a_threshold_summary_is_ignored():
+    session = past_the_threshold()
+    session.messages[0] = user("Rewritten.")
+    assert confirmed(session.turns(1)) == [GONE, GONE, KEPT, KEPT]
+
+
+def test_what_precedes_a_threshold_summary_may_be_deleted():
+    session = past_the_threshold()
+    del session.messages[:5]
+    assert confirmed(session.turns(1)) == [KEPT, KEPT]
+
+
+def test_system_still_counts_after_a_threshold_summary():
+    session = past_the_threshold()
+    session.system = "Changed."
+    assert confirmed(session.turns(1)) == [GONE, GONE, Fate.SYSTEM_CHANGED, Fate.SYSTEM_CHANGED]
+
+
+def test_an_edited_summary_fails_later_thinking():
+    session = past_the_threshold()
+    session.messages[5]["content"][0]["content"] = "Improved."
+    assert confirmed(session.turns(1)) == [GONE, GONE, MESSAGES, MESSAGES]
+
+
+def test_a_summary_left_out_fails_later_thinking():
+    session = past_the_threshold()
+    del session.messages[5]["content"][0]
+    assert confirmed(session.turns(1)) == [KEPT, KEPT, MESSAGES, MESSAGES]
+
+
+def test_a_summary_without_content_is_no_boundary():
+    session = Session().turns(2)
+    session.turn({"type": "compaction", "content": None}, think("On."), call("read_file"))
+    session.messages[0] = user("Rewritten.")
+    assert confirmed(session.turns(1)) == [MESSAGES] * 3
+
+
+def test_old_turns_put_back_after_a_threshold_summary_fail():
+    session = Session(context_management=THRESHOLD).turns(2)
+    session.turn({"type": "compaction", "content": "So far."})
+    session.messages = [session.messages[5], user("Go on."), *session.messages[3:5]]
+    assert confirmed(session.turns(1)) == [MESSAGES]
+
+
+def referring_to_a_deferred_tool():
+    session = Session(tools=[tool("read_file"), tool("deploy", defer_loading=True)]).turns(1)
+    return session.results([{"type": "tool_reference", "tool_name": "deploy"}])
+
+
+def test_a_reference_ahead_of_a_threshold_summary_binds_nothing():
+    session = past_the_threshold(referring_to_a_deferred_tool())
+    session.tools.pop()
+    assert confirmed(session.turns(1)) == [GONE] * 3 + [KEPT] * 2
+
+
+def test_a_reference_summarised_on_demand_binds_nothing():
+    session = referring_to_a_deferred_tool().turns(1).prompt()
+    session.compact(3)
+    session.tools.pop()
+    session.turn()
+    assert fates(session) == [KEPT]
+
+
+@pytest.fixture
+def compacted():
+    """A signed summary in place of the first turn, and two turns kept after it."""
+    session = Session().turns(3)
+    session.turn(keep=False)
+    session.compact(3)
+    return session
+
+
+def test_turns_kept_after_a_signed_summary_keep_their_thinking(compacted):
+    assert confirmed(compacted.turns(2)) == [KEPT] * 3
+
+
+def test_thinking_outlives_two_summaries(compacted):
+    compacted.turns(1).prompt().compact(3, "More work.")
+    assert confirmed(compacted.turns(1)) == [KEPT] * 2
+
+
+def test_kept_turns_must_come_straight_after_the_summarised_ones(compacted):
+    del compacted.messages[1:3]
+    assert confirmed(compacted.turns(1)) == [MESSAGES]
+
+
+def test_a_message_between_the_summary_and_the_kept_turns(compacted):
+    compacted.messages.insert(1, user("Carry on."))
+    assert confirmed(compacted.turns(1)) == [MESSAGES] * 2
+
+
+def test_summarised_messages_sent_again_after_the_summary():
+    session = Session().turns(2).prompt()
+    summarised = session.messages[:3]
+    session.compact(3)
+    session.messages[1:1] = summarised
+    assert confirmed(session.turns(1)) == [MESSAGES] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "fate"),
+    [
+        ({"model": "claude-opus-5"}, MESSAGES),
+        ({"system": "Summarise."}, Fate.SYSTEM_CHANGED),
+        ({"tools": []}, Fate.TOOLS_CHANGED),
+    ],
+)
+def test_the_summary_must_be_made_in_the_same_setting(change, fate):
+    session = Session().turns(3).prompt()
+    asking = session.fork(**change)
+    asking.compact(3)
+    session.messages = asking.messages
+    assert confirmed(session.turns(1)) == [fate] * 2
+
+
+@pytest.mark.parametrize("first_kept", [user("And also."), system_message("Be brief.")])
+def test_the_first_kept_message_must_not_fold_into_the_summarised_ones(first_kept):
+    session = Session().turns(1).prompt()
+    session.messages.append(first_kept)
+    session.turns(1).prompt().compact(3)
+    assert fates(unanswered(session)) == [MESSAGES]
+
+
+def test_thinking_made_after_a_summary_needs_that_summary():
+    session = Session().turns(2).prompt()
+    summarised = session.messages[:3]
+    session.compact(3)
+    session.turns(1).messages[:1] = summarised
+    assert confirmed(session.turns(1)) == [KEPT, KEPT, MESSAGES]
+
+
+def test_summaries_asked_for_at_once_go_to_their_own_conversations():
+    one = Session().turns(3)
+    other = one.fork(messages=[]).turns(3)
+    one.prompt().compact(3, "One.")
+    other.prompt().compact(3, "Other.")
+    assert confirmed(one.turns(1)) == confirmed(other.turns(1)) == [KEPT] * 2
+
+
+def test_a_summary_made_outside_the_capture_leaves_kept_thinking_unknown(compacted):
+    del compacted.records[-1]
+    assert fates(unanswered(compacted)) == [Fate.UNSEEN_SUMMARY] * 2
+
+
+def test_a_signed_summary_must_be_unchanged(compacted):
+    compacted.messages[0]["content"][0]["content"] = "Improved."
+    assert [fault.cause for fault in judge(unanswered(compacted))[-1].faults] == [
+        "compaction_invalid"
+    ]
+
+
+def test_a_signed_summary_must_come_first(compacted):
+    compacted.messages.insert(0, user("Hello."))
+    assert outcomes(unanswered(compacted))[-1] == "rejected"
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"context_management": THRESHOLD},
+        {"output_config": {"format": {"type": "json_schema"}}},
+        {"stop_sequences": ["x"]},
+    ],
+)
+def test_what_a_compaction_request_may_not_carry(params):
+    records = unanswered(Session().turns(1), compaction={"type": "summarize"}, **params)
+    assert [fault.cause for fault in judge(records)[-1].faults] == ["parameter_invalid"]
+
+
+def test_a_compaction_request_needs_a_finished_turn_and_a_model_that_has_it():
+    for session in (Session().turns(1), Session("claude-haiku-4-5").prompt()):
+        (verdict,) = judge([session.body(compaction={"type": "summarize"})])
+        assert [fault.path for fault in verdict.faults] == ["compaction"]
+
+
+def test_a_clients_summary_fails_the_turns_kept_after_it():
+    session = Session().turns(3)
+    session.messages[:3] = [user("Summary.")]
+    assert confirmed(session.turns(2)) == [MESSAGES, MESSAGES, KEPT]
+
+
+def test_a_clients_summary_alone_is_safe():
+    session = Session().turns(3)
+    session.messages = [user("Summary."), {"role": "assistant", "content": [say("Understood.")]}]
+    assert confirmed(session.turns(2)) == [KEPT]

@@ -1,0 +1,158 @@
+"""Conversations, forks, retries, side requests, threads and send order."""
+
+import pytest
+
+from inspector.binding.analysis import analyse
+from inspector.binding.fate import Fate
+from inspector.capture.load import load
+from tests.binding.judging import confirmed, fates, judge, outcomes, results, without
+from tests.synthetic import Session, say, user
+
+
+def shape(records):
+    return [(each.conversation, each.parent, each.relation) for each in judge(records)]
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_interleaved_conversations_are_told_apart(bare):
+    one = Session().turns(1)
+    other = one.fork(messages=[]).turns(1)
+    one.turn()
+    other.turn()
+    assert shape(one.bodies if bare else one) == [
+        (1, None, "start"),
+        (2, None, "start"),
+        (1, 1, "next"),
+        (2, 2, "next"),
+    ]
+
+
+def test_two_runs_of_one_task_are_two_conversations():
+    one = Session().prompt()
+    other = one.fork()
+    one.turns(2)
+    other.turns(2)
+    assert [verdict.conversation for verdict in judge(one)] == [1, 1, 2, 2]
+
+
+def test_an_edit_does_not_start_a_new_conversation():
+    session = Session().turns(3)
+    session.system, session.messages[:3] = "Changed.", [user("Summary.")]
+    assert shape(session.turns(1))[-1] == shape(session.bodies)[-1] == (1, 3, "next")
+
+
+def test_a_retry_is_compared_with_the_attempt_that_it_repeats():
+    session = Session().turns(1)
+    session.overloaded()
+    assert shape(session.turns(2))[1:] == [(1, 1, "next"), (1, 2, "retry"), (1, 3, "next")]
+
+
+def test_a_fork_shares_the_blocks_ahead_of_it():
+    session = Session().turns(2)
+    other = session.fork().results("Another result.")
+    session.turns(2)
+    other.turns(2)
+    assert shape(session)[4:] == [(1, 2, "fork"), (1, 5, "next")]
+    assert confirmed(session) == [Fate.KEPT] * 3
+
+
+def test_side_requests():
+    session = Session().turns(1).prompt()
+    session.send(endpoint="count_tokens")
+    session.turns(1).prompt()
+    session.fork().user("Suggest a title.").send(say("A title"))
+    relations = [verdict.relation for verdict in judge(session.turns(2))]
+    assert relations == ["start", "side", "next", "side", "next", "next"]
+
+
+def test_conversation_ids_group_requests_but_do_not_affect_verdicts():
+    records = Session().turns(3).records
+    for record, name in zip(records, "aab", strict=True):
+        record["conversation_id"] = name
+    assert [verdict.conversation for verdict in judge(records)] == [1, 1, 2]
+    assert outcomes(records) == ["clean"] * 3
+    assert outcomes(without("status", without("response", records))) == ["clean"] * 3
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_conversation_carries_on_in_another_file(tmp_path, bare):
+    session = Session().turns(3)
+    session.system = "Changed."
+    lines = session.turns(1).jsonl(bare).splitlines(keepends=True)
+    (tmp_path / "a.jsonl").write_text("".join(lines[2:]))
+    (tmp_path / "b.jsonl").write_text("".join(lines[:2]))
+    assert results(analyse(load([tmp_path]).exchanges).verdicts) == session.expected
+
+
+def test_a_conversation_id_links_an_opening_request_that_shares_nothing():
+    session = Session().turns(1)
+    session.messages[0] = user("Rewritten.")
+    bodies = session.turns(1).bodies
+    assert fates(bodies) == [Fate.UNSEEN_ORIGIN]
+    named = [{"conversation_id": "a", "request": body} for body in bodies]
+    assert fates(named) == [Fate.MESSAGES_CHANGED]
+
+
+def test_an_exchange_recorded_twice_changes_nothing(tmp_path):
+    lines = Session().turns(5).jsonl().splitlines(keepends=True)
+    (tmp_path / "a.jsonl").write_text("".join(lines[:4] + lines[:4]))
+    (tmp_path / "b.jsonl").write_text(lines[2] + lines[4])
+    assert {each.outcome for each in analyse(load([tmp_path]).exchanges).verdicts} == {"clean"}
+
+
+def test_a_compaction_request_stays_where_it_was_in_the_file():
+    session = Session().turns(2)
+    session.messages[:3] = [user("Summary.")]
+    session.turns(1).prompt().compact(1)
+    assert "compaction" in judge(session.bodies)[-1].request.params
+
+
+def test_a_reply_comes_before_its_replay_whatever_the_clocks_say():
+    records = Session().turns(3).records
+    records[2]["timestamp"] = "2020-01-01T00:00:00Z"
+    assert [len(verdict.request.messages) for verdict in judge(records)] == [1, 3, 5]
+
+
+def threaded():
+    session = Session(thread={"type": "create"}).turns(1)
+    for _ in range(2):
+        carry_on(session)
+    return session
+
+
+def carry_on(session, **params):
+    thread = {"type": "continue", "previous_message_id": session.records[-1]["response"]["id"]}
+    delta = {"system": None, "tools": None, "messages": session.prompt().messages[-1:]}
+    session.send(thread=thread, **(delta | params))
+
+
+def test_a_thread_is_rebuilt_from_its_replies():
+    verdicts = judge(threaded())
+    assert [len(verdict.request.messages) for verdict in verdicts] == [1, 3, 5]
+    assert [(each.outcome, each.conversation) for each in verdicts] == [("clean", 1)] * 3
+
+
+def test_blocks_made_in_a_thread_can_be_replayed_without_it():
+    session = threaded()
+    session.turn(thread=None)
+    assert fates(session) == [Fate.KEPT] * 3
+    session.turn(thread=None, system="Changed.")
+    assert fates(session) == [Fate.SYSTEM_CHANGED] * 4
+
+
+def test_a_thread_remembers_a_parameter_that_one_request_left_out():
+    session = threaded()
+    carry_on(session, thinking=None)
+    carry_on(session)
+    assert outcomes(session) == ["clean"] * 5
+
+
+def test_a_thread_that_began_before_the_capture_is_unknown():
+    assert outcomes(threaded().records[1:]) == ["unknown"] * 2
+
+
+@pytest.mark.parametrize("params", [{"system": "Again."}, {"thinking": {"type": "adaptive"}}])
+def test_what_a_continued_thread_may_not_set(params):
+    session = threaded()
+    carry_on(session, **params)
+    assert [fault.path for fault in judge(session)[-1].faults] == list(params)
