@@ -23,3 +23,22 @@ def allowed_headers(headers: RawHeaders | None) -> dict[str, str]:
             text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
             kept[key] = f"{kept[key]},{text}" if key in kept else text
     return kept
+
+
+def header_pairs(headers: Any) -> list[tuple[str, Any]]:
+    """Headers from a mapping, a list of pairs or a list of `{name, value}`. Junk gives none."""
+    pairs = []
+    items = headers.items() if isinstance(headers, dict) else headers
+    for item in items if isinstance(headers, dict | list) else ():
+        pair = (item.get("name"), item.get("value")) if isinstance(item, dict) else item
+        if isinstance(pair, tuple | list) and len(pair) == 2:
+            name, value = (p.decode("latin-1") if isinstance(p, bytes) else p for p in pair)
+            pairs.append((str(name), value))
+    return pairs
+
+
+def content_encoding(headers: RawHeaders | None) -> str:
+    for name, value in headers.items() if isinstance(headers, Mapping) else headers or ():
+        if str(name).lower() == "content-encoding":
+            return str(value[0] if isinstance(value, list) and value else value)
+    return ""

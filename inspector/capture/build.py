@@ -1,0 +1,214 @@
+"""Turns a call, as any format found it, into an exchange in the Claude API's own schema."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import MAX_NESTING, TOO_DEEP, JsonObject, object_at, objects_in, text_at
+from inspector.capture.exchange import Exchange, Fidelity, Platform, Response
+from inspector.capture.headers import BETA, allowed_headers, content_encoding, header_pairs
+from inspector.capture.http.answer import read_answer
+from inspector.capture.http.converse import (
+    is_converse_request,
+    translate_message,
+    translate_settings,
+)
+from inspector.capture.http.encoding import decode_content
+from inspector.capture.http.errors import status_of
+from inspector.capture.http.routes import Route, public_url
+from inspector.capture.record import Call, message_values
+from inspector.capture.skim import Skimmer
+from inspector.prompt.message import Message
+from inspector.prompt.request import Pool, Request
+
+MASKED_THINKING = "<REDACTED>"
+MASKED_THINKING_LIMIT = "The recorder masked all thinking text, so changes to it cannot be seen."
+
+_BETA_VALUE = re.compile(r"[a-z0-9][a-z0-9_.]*(?:-[a-z0-9_.]+)+")
+_OTHER_VENDOR = re.compile(r"(?:^|[/.])(?:gpt-|o\d|gemini|llama|mistral|nova-|titan|command-|qwen)")
+# What an SDK takes beside the body, where someone logged the arguments of its call.
+_SDK_OPTIONS = ("betas", "extra_headers", "extra_body", "extra_query", "timeout")
+_LAST_SECOND = 253_370_764_800  # The start of the year 9999.
+
+
+class Builder:
+    """Shared by every file of a capture, so that they share their messages."""
+
+    def __init__(self) -> None:
+        self.pool = Pool()
+        self.skimmer = Skimmer(self.pool)
+        self._translated: dict[Message, Message] = {}
+
+    def body(self, call: Call) -> Any:
+        body = call.body
+        if isinstance(body, str):
+            body = body.removeprefix("\ufeff").encode("utf-8", "backslashreplace")
+        if isinstance(body, bytes):
+            data = decode_content(body, content_encoding(call.headers))
+            return self.skimmer.parse(data) if data.strip() else None
+        return body
+
+    def exchange(
+        self, call: Call, body: JsonObject, route: Route | None, response: Response | None
+    ) -> Exchange:
+        headers = allowed_headers(call.headers)
+        headers |= allowed_headers(header_pairs(body.get("extra_headers")))
+        listed = [body.get("betas")]
+        if not body.keys().isdisjoint(_SDK_OPTIONS):
+            own = {key: value for key, value in body.items() if key not in _SDK_OPTIONS}
+            body = own | object_at(body, "extra_body")
+        platform = call.platform or _platform(body, route)
+        model = call.model or (route and route.model) or text_at(body, "modelId")
+        # A written capture names its platform, and is translated already.
+        translate = platform == "bedrock_converse" and not call.platform
+        request = self._converse(body) if translate else self.pool.request(body)
+        _check_nesting(request.params)
+        listed += [request.params.get("anthropic_beta"), headers.get(BETA)]
+        exchange = Exchange(
+            place=call.place,
+            fidelity=call.fidelity,
+            request=request,
+            response=response,
+            model=model or request.model,
+            time=seconds(call.time),
+            conversation_id=call.conversation_id,
+            url=public_url(call.url),
+            headers=headers,
+            betas=_betas(call, listed),
+            endpoint=call.endpoint or (route.endpoint if route else "messages"),
+            platform=platform,
+            incomplete=call.incomplete,
+            record=call.record,
+            wire=call.wire,
+        )
+        return noting_masked_thinking(exchange)
+
+    def response(self, call: Call) -> tuple[Response | None, str]:
+        """The answer, if one was recorded, and what is damaged in it."""
+        status = _status(call.status)
+        answer = read_answer(call.response, status, content_encoding(call.response_headers))
+        body, damage, reply = answer.body, answer.damage, None
+        if status is None and body:
+            status = status_of(body) if "error" in body and "content" not in body else 200
+        try:
+            _check_nesting({**body, "content": None})
+            if isinstance(body.get("content"), list):
+                reply = self.pool.message({"role": "assistant", "content": body["content"]})
+                body = {**body, "content": reply.value["content"]}
+        except InputError as error:
+            body, damage = {}, f"the response cannot be read: {error}"
+        headers = allowed_headers(call.response_headers)
+        if status is None and not body and not headers:
+            return None, damage
+        return Response(status, headers, body, reply, answer.complete and call.complete), damage
+
+    def _converse(self, body: JsonObject) -> Request:
+        sent = self.pool.request({"messages": body.get("messages")}).messages
+        for message in set(sent).difference(self._translated):
+            self._translated[message] = self.pool.message(translate_message(message.value))
+        messages = tuple(map(self._translated.__getitem__, sent))
+        return self.pool.request({**translate_settings(body), "messages": messages})
+
+
+def is_messages_request(body: Any, route: Route | None) -> bool:
+    """Going by the body, since a URL can be masked, and Bedrock's serve other vendors too."""
+    if not isinstance(body, dict):
+        return False
+    if route and not route.model:
+        return True
+    messages = body.get("messages")
+    if not isinstance(messages, list | tuple):
+        return False
+    if route:
+        return not _OTHER_VENDOR.search(route.model)
+    ends = objects_in(message_values(messages[:1] + messages[-2:]))  # type: ignore[operator]
+    if not any("role" in message for message in ends):
+        return "model" in body
+    if _OTHER_VENDOR.search(text_at(body, "model")) and "system" not in body:
+        return any(isinstance(m.get("content"), list) and m["role"] == "assistant" for m in ends)
+    return not (
+        any(message.get("role") in ("tool", "developer") for message in ends)
+        or any("function" in tool for tool in objects_in(body.get("tools"))[:1])
+    )
+
+
+def noting_masked_thinking(exchange: Exchange) -> Exchange:
+    """Claude Code masks thinking text in the bodies that it logs."""
+    reply = exchange.response and exchange.response.reply
+    newest = next((m for m in reversed(exchange.request.messages[-8:]) if m.thoughts), None)
+    texts = [thought.text for each in (reply, newest) if each for thought in each.thoughts]
+    if MASKED_THINKING not in texts or not exchange.fidelity.thinking_text:
+        return exchange
+    return replace(exchange, fidelity=_without_thinking_text(exchange.fidelity))
+
+
+def seconds(time: Any) -> float | None:
+    """Since the epoch, from ISO 8601, an HTTP date, or a count of seconds or of a finer unit."""
+    if isinstance(time, str):
+        time = _parsed_time(time.strip())
+    if not isinstance(time, int | float) or not 0 <= time < 1e21:
+        return None
+    while time >= _LAST_SECOND:
+        time /= 1000
+    return float(time)
+
+
+def _parsed_time(text: str) -> float | None:
+    if re.fullmatch(r"\d+(?:\.\d+)?", text):
+        return float(text)
+    try:
+        if text[:1].isalpha():
+            from email.utils import parsedate_to_datetime
+
+            moment = parsedate_to_datetime(text)
+        else:
+            moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def _without_thinking_text(fidelity: Fidelity) -> Fidelity:
+    return replace(fidelity, thinking_text=False, limits=(*fidelity.limits, MASKED_THINKING_LIMIT))
+
+
+def _platform(body: JsonObject, route: Route | None) -> Platform:
+    if route:
+        return route.platform
+    version, messages = text_at(body, "anthropic_version"), body.get("messages")
+    if version.startswith(("bedrock", "vertex")):
+        return "bedrock" if version.startswith("bedrock") else "vertex"
+    opening = message_values(messages[:1]) if isinstance(messages, list | tuple) else []
+    return "bedrock_converse" if opening and is_converse_request(body, opening[0]) else "claude"
+
+
+def _betas(call: Call, listed: list[Any]) -> frozenset[str] | None:
+    shown = [each for each in listed if each is not None]
+    if not shown:
+        return frozenset() if call.betas is None and call.fidelity.headers else call.betas
+    text = ",".join(",".join(map(str, v)) if isinstance(v, list) else str(v) for v in shown)
+    values = frozenset(filter(None, map(str.strip, text.split(","))))
+    # A masked header says no more than a missing one.
+    return values | (call.betas or set()) if all(map(_BETA_VALUE.fullmatch, values)) else call.betas
+
+
+def _status(status: Any) -> int | None:
+    digits = str(status)[:3] if isinstance(status, int | float | str) else ""
+    return int(digits) if re.fullmatch(r"[1-5][0-9][0-9]", digits) else None
+
+
+def _check_nesting(value: JsonObject) -> None:
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            item
+            for holder in level
+            for item in (holder.values() if isinstance(holder, dict) else holder)
+            if isinstance(item, dict | list)
+        ]
+        if not level:
+            return
+    raise InputError(TOO_DEEP)

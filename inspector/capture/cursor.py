@@ -1,0 +1,160 @@
+"""Finds where JSON values and lines end in a stream, through one reused buffer."""
+
+import re
+from io import BytesIO, RawIOBase
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import MAX_NESTING, TOO_DEEP
+from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
+from inspector.capture.source import CHUNK
+
+# Joined files leave byte-order marks between records, and JSON text sequences a separator.
+BLANKS = re.compile(rb"[ \t\r\n\x1e]*(?:\xef\xbb\xbf[ \t\r\n]*)?")
+# Repeats are bounded because the matcher's memory grows with them.
+_TO_BRACKET = re.compile(rb'[^"\[\]{}]*(?:"[^"\\\n]{0,200}"[^"\[\]{}]*){0,200}')
+_TO_QUOTE = re.compile(rb'[^"\\\n]*(?:\\[^\n][^"\\\n]*){0,2000}')
+_SCALAR = re.compile(rb"[^,\]}\s]{0,400}")
+_QUOTE, _NEWLINE = b'"\n'
+
+
+class Cut(InputError):
+    """The input ends inside a value."""
+
+
+class TooBig(InputError):
+    """Past a limit: the rest of the input is not read."""
+
+
+class Cursor:
+    """`buffer[start:end]` is read and not yet consumed. Lengths count from `start`."""
+
+    def __init__(self, stream: RawIOBase | BytesIO, offset: int = 0, line: int = 1) -> None:
+        self._stream = stream
+        self.buffer = bytearray()
+        self.start = self.end = 0
+        self.offset = offset
+        self.line = line
+
+    def fill(self) -> bool:
+        """Read more. False at the end of the input."""
+        pending = self.end - self.start
+        if pending > MAX_RECORD:
+            raise TooBig(RECORD_TOO_BIG)
+        if len(self.buffer) < pending + CHUNK:
+            self.buffer += bytes(pending + CHUNK - len(self.buffer))
+        with memoryview(self.buffer) as view:
+            if self.start:
+                view[:pending] = view[self.start : self.end]
+            self.start, self.end = 0, pending
+            self.end += self._stream.readinto(view[pending : pending + CHUNK]) or 0
+        return self.end > pending
+
+    def peek(self, count: int) -> bytes:
+        while self.end - self.start < count and self.fill():
+            pass
+        return bytes(self.buffer[self.start : min(self.start + count, self.end)])
+
+    def advance(self, length: int, lines: int | None = None) -> None:
+        """Consume bytes. Give `lines` where it is known: counting costs a pass over them."""
+        stop = self.start + length
+        self.line += self.buffer.count(b"\n", self.start, stop) if lines is None else lines
+        self.start = stop
+        self.offset += length
+
+    def skip_blanks(self) -> bytes:
+        """Consume white space, and return the byte after it: none at the end of the input."""
+        began = self.offset
+        while self.peek(3):
+            length = self._match(BLANKS, 0)
+            if not length:
+                return self.peek(1)
+            self.advance(length)
+            if self.offset - began > MAX_RECORD:
+                raise TooBig(RECORD_TOO_BIG)
+        return b""
+
+    def line_length(self) -> int:
+        """Up to the next newline, or to the end of the input."""
+        searched = 0
+        while (found := self.buffer.find(b"\n", self.start + searched, self.end)) < 0:
+            searched = self.end - self.start
+            if not self.fill():
+                return searched
+        return found - self.start
+
+    def value_length(self) -> int:
+        """Of the value ahead, going by its brackets and quotes alone."""
+        first = self.peek(400)[:1]
+        if first == b'"':
+            return self._string_end(1)
+        if first not in (b"{", b"["):
+            return self._match(_SCALAR, 0)
+        at, depth, closed_at = 0, 0, -1
+        while True:
+            at = self._match(_TO_BRACKET, at)
+            if self.start + at == self.end:
+                self._need_more()
+                continue
+            byte = self.buffer[self.start + at]
+            if byte == _QUOTE:
+                at = self._string_end(at + 1)
+            elif byte in b"]}":
+                at = closed_at = at + 1
+                depth -= 1
+                if not depth:
+                    return at
+            else:
+                depth += 1
+                # Envelopes and archives of them add a few levels to a body's own.
+                if depth > MAX_NESTING + 16:
+                    raise InputError(TOO_DEEP)
+                if 0 <= at - closed_at <= 2 and self._match(BLANKS, max(closed_at, 0)) == at > 0:
+                    raise InputError("the record is cut short")
+                at += 1
+
+    def enter(self, key: bytes) -> bool:
+        """Move to the value of this member of the object ahead."""
+        if self.skip_blanks() != b"{":
+            return False
+        while self.skip_blanks() in (b"{", b","):
+            self.advance(1)
+            self.skip_blanks()
+            length = self.value_length()
+            name = self.peek(length)
+            self.advance(length)
+            if self.skip_blanks() != b":":
+                return False
+            self.advance(1)
+            self.skip_blanks()
+            if name[1:-1] == key:
+                return True
+            self.advance(self.value_length())
+        return False
+
+    def _string_end(self, at: int) -> int:
+        while True:
+            at = self._match(_TO_QUOTE, at)
+            ahead = self.buffer[self.start + at : min(self.start + at + 2, self.end)]
+            if ahead[:1] == b'"':
+                return at + 1
+            if _NEWLINE in ahead:
+                raise InputError("the record is cut short inside a string")
+            if len(ahead) < 2:
+                self._need_more()
+
+    def _match(self, pattern: re.Pattern[bytes], at: int) -> int:
+        match = pattern.match(self.buffer, self.start + at, self.end)
+        assert match, "these patterns match the empty string"
+        return match.end() - self.start
+
+    def _need_more(self) -> None:
+        if not self.fill():
+            raise Cut("the last record is cut short")
+
+
+def member_bytes(data: bytes, *keys: str) -> bytes:
+    """The exact bytes of the value under these keys."""
+    cursor = Cursor(BytesIO(data))
+    if not all(cursor.enter(key.encode()) for key in keys):
+        raise InputError("the request's bytes cannot be found in its record")
+    return cursor.peek(cursor.value_length())

@@ -1,0 +1,1 @@
+"""What travels over HTTP, whoever recorded it: routes, encodings, streams and errors."""

@@ -1,0 +1,122 @@
+"""Opens captures. Unreadable input becomes a `Problem`, and the rest still loads."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import JsonObject, dumps
+from inspector.capture import formats
+from inspector.capture.build import Builder
+from inspector.capture.exchange import Capture, Place, Problem
+from inspector.capture.formats import FORMAT_NAMES
+from inspector.capture.http.errors import find_pasted_error
+from inspector.capture.inputs import Input, find_inputs, input_files, source_of
+from inspector.capture.reading import Reading
+from inspector.capture.record import Record
+from inspector.capture.source import Source
+from inspector.capture.summary import summarise
+
+__all__ = ["FORMAT_NAMES", "Loader", "find_pasted_error", "from_records", "input_files", "load"]
+
+
+def load(paths: Sequence[str | Path], *, format: str | None = None) -> Capture:
+    """Read files, folders and `-` for standard input, as one capture in send order."""
+    loader = Loader(paths, format)
+    deque(loader.steps(), 0)
+    return loader.capture()
+
+
+def from_records(records: Iterable[JsonObject], name: str = "records") -> Capture:
+    """Read records that are already parsed. They are shared, so do not edit them afterwards."""
+    reading = Reading(Source(name, io.BytesIO), Builder(), None, in_folder=False)
+    used = set()
+    for number, value in enumerate(records, 1):
+        record = Record(value, Place(name, str(number)), partial(dumps, value))
+        with reading.sink.reading(record.place):
+            used.add(formats.read_record(record, reading.sink, None))
+    for format in filter(None, used):
+        formats.finish(format, reading.sink)
+    reading.finished = reading.recognised = True
+    return summarise([reading])
+
+
+class Loader:
+    """Reads step by step. One thread may read while another takes snapshots."""
+
+    def __init__(
+        self, paths: Sequence[str | Path], format: str | None = None, keep_stdin: bool = False
+    ) -> None:
+        if format is not None and format not in FORMAT_NAMES:
+            raise InputError(f"unknown format: choose one of {', '.join(FORMAT_NAMES)}")
+        self._paths, self._format, self._keep_stdin = paths, format, keep_stdin
+        self._builder = Builder()
+        self._readings: dict[Path, Reading] = {}
+        self._inputs: list[Input] = []
+        self._bytes_done = 0
+        self._current: Reading | None = None
+        self.bytes_total = 0
+        """Known from the first step on. A pipe adds nothing to it."""
+
+    @property
+    def bytes_read(self) -> int:
+        current = self._current
+        return self._bytes_done + (current.bytes_read if current else 0)
+
+    def steps(self) -> Iterator[None]:
+        """Read whatever is unread, yielding after each record. Stop iterating to cancel."""
+        self._inputs = find_inputs(self._paths)
+        inputs = [each for each in self._inputs if not each.refusal]
+        self.bytes_total = sum(_size(each.path) for each in inputs)
+        self._bytes_done = 0
+        for each in inputs:
+            reading = self._readings.get(each.path)
+            if reading is None or reading.changed() or not reading.finished:
+                if reading is None or not reading.only_grew():
+                    source = source_of(each, self._keep_stdin)
+                    fresh = Reading(source, self._builder, self._format, each.in_folder)
+                    fresh.growing = reading is not None
+                    reading = self._readings[each.path] = fresh
+                else:
+                    reading.growing = True
+                self._current = reading
+                yield from reading.steps()
+                yield
+            self._current, self._bytes_done = None, self._bytes_done + reading.bytes_read
+
+    def poll(self) -> bool:
+        """Read what was appended to a file or added to a folder. True if the capture changed."""
+        before = self._state()
+        deque(self.steps(), 0)
+        return self._state() != before
+
+    def capture(self) -> Capture:
+        """What has been read so far."""
+        capture = summarise(list(self._readings.values()))
+        refused = [each for each in self._inputs if each.refusal]
+        problems = [Problem(Place(e.name), e.refusal) for e in refused if not e.in_folder]
+        notes = [f"{e.name}: passed over: {e.refusal}" for e in refused if e.in_folder]
+        if notes and not self._readings:
+            problems += [Problem(Place(e.name), e.refusal) for e in refused if e.in_folder]
+        return replace(
+            capture, problems=(*problems, *capture.problems), notes=(*notes, *capture.notes)
+        )
+
+    def _state(self) -> list[object]:
+        return [
+            (each, len(sink.exchanges), sink.answers[:], len(sink.links), len(sink.problems))
+            for each in self._readings.values()
+            for sink in [each.sink]
+        ]
+
+
+def _size(path: Path) -> int:
+    try:
+        return os.path.getsize(path)  # noqa: PTH202
+    except OSError:
+        return 0

@@ -1,0 +1,116 @@
+"""Writes lines of the native format. Each ends with a newline and holds no credential header."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import JsonObject, dumps, loads
+from inspector.capture.exchange import Exchange
+from inspector.capture.formats.native import FORMAT_VERSION
+from inspector.capture.headers import RawHeaders, allowed_headers
+from inspector.capture.http.routes import public_url
+
+# In valid JSON a line break is never inside a string, so it can be lifted out and put back.
+_LINE_BREAK = re.compile(rb"[\r\n][ \t\r\n]*")
+_BLANKS = b" \t\r\n"
+_MCP_TOKEN = re.compile(rb'("authorization_token"\s*:\s*")([^"\\]*(?:\\.[^"\\]*)*)')
+
+
+def exchange_line(exchange: Exchange) -> bytes:
+    """A line that reads back to the same verdicts as this exchange."""
+    fidelity, response, request = exchange.fidelity, exchange.response, exchange.request
+    before = _opening(exchange.time, exchange.conversation_id, exchange.url, exchange.headers)
+    before |= {"headers_complete": fidelity.headers, "simulated": fidelity.simulated}
+    before |= _present(
+        recorder=fidelity.format if fidelity.format != "native" else None,
+        thinking_text=None if fidelity.thinking_text else False,
+        reply_order=None if fidelity.reply_order else False,
+        limits=list(fidelity.limits) or None,
+        betas=None if exchange.betas is None else sorted(exchange.betas),
+        model=exchange.model if exchange.model != request.model else None,
+        endpoint=exchange.endpoint,
+        platform=exchange.platform,
+        incomplete=exchange.incomplete or None,
+    )
+    after: JsonObject = {}
+    if response:
+        content = {"content": response.reply.blocks} if response.reply else {}
+        body = response.body | content
+        after = _answer(response.status, response.headers, body, response.complete)
+    return _line(before, dumps(request.body()), after)
+
+
+def recorded_line(
+    request: bytes,
+    *,
+    time: float | None = None,
+    url: str = "",
+    headers: RawHeaders | None = None,
+    status: int | None = None,
+    response_headers: RawHeaders | None = None,
+    response: JsonObject | str | None = None,
+    complete: bool = True,
+    conversation_id: str = "",
+) -> bytes:
+    """A line that keeps the exact bytes of `request`, a decompressed JSON object.
+
+    `headers` are all that were sent. `response` is a body from `read_answer`, or the text of a
+    batch's results. Raises `InputError` if `request` is not a JSON object.
+    """
+    if not isinstance(loads(request), dict):
+        raise InputError("the request body is not a JSON object")
+    before = _opening(time, conversation_id, url, headers)
+    before |= {"headers_complete": True, "simulated": False, "exact": True}
+    request, line_breaks = _on_one_line(request)
+    after = _answer(status, response_headers, response, complete)
+    return _line(before, request, after | _present(line_breaks=line_breaks or None))
+
+
+def _opening(
+    time: float | None, conversation_id: str, url: str, headers: RawHeaders | None
+) -> JsonObject:
+    moment = None if time is None else datetime.fromtimestamp(time, UTC)
+    return _present(
+        format_version=FORMAT_VERSION,
+        timestamp=moment and moment.isoformat().replace("+00:00", "Z"),
+        conversation_id=conversation_id or None,
+        url=public_url(url) or None,
+        headers=allowed_headers(headers),
+    )
+
+
+def _answer(
+    status: int | None, headers: RawHeaders | None, body: JsonObject | str | None, complete: bool
+) -> JsonObject:
+    return _present(
+        status=status,
+        response_headers=allowed_headers(headers) or None,
+        response=body or None,
+        response_complete=None if complete else False,
+    )
+
+
+def _present(**fields: Any) -> JsonObject:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _line(before: JsonObject, request: bytes, after: JsonObject) -> bytes:
+    closing = b"," + dumps(after)[1:] if after else b"}"
+    parts: Iterable[bytes] = (dumps(before)[:-1], b',"request":', request, closing, b"\n")
+    return _MCP_TOKEN.sub(lambda token: token[1] + b"*" * len(token[2]), b"".join(parts))
+
+
+def _on_one_line(request: bytes) -> tuple[bytes, list[tuple[int, str]]]:
+    """The object without line breaks or padding, and each piece taken out, with its offset."""
+    core = request.strip(_BLANKS)
+    leading = len(request) - len(request.lstrip(_BLANKS))
+    taken, removed = [(0, request[:leading])], 0
+    if b"\n" in core or b"\r" in core:
+        for match in _LINE_BREAK.finditer(core):
+            taken.append((match.start() - removed, match[0]))
+            removed += len(match[0])
+    taken.append((len(core) - removed, request[leading + len(core) :]))
+    line = _LINE_BREAK.sub(b"", core) if removed else core
+    return line, [(offset, text.decode()) for offset, text in taken if text]

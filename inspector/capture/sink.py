@@ -1,0 +1,184 @@
+"""Takes what a format finds in one file: calls, answers recorded apart from them, and damage."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import TOO_DEEP, JsonObject, loads, object_at, objects_in, text_at
+from inspector.capture.build import Builder, is_messages_request
+from inspector.capture.cursor import TooBig
+from inspector.capture.exchange import Exchange, Place, Problem, Response
+from inspector.capture.headers import content_encoding
+from inspector.capture.http.encoding import decode_content
+from inspector.capture.http.routes import Route, is_another_api, recognise_route
+from inspector.capture.limits import MAX_BARREN_RECORDS, MAX_LISTED
+from inspector.capture.record import Call
+
+T = TypeVar("T")
+
+OTHER_TRAFFIC = "other traffic"
+UNKNOWN_RECORD = "no known format"
+
+
+class Answer(Struct, frozen=True):
+    """A response recorded apart from its request."""
+
+    place: Place
+    response: Response
+    keys: tuple[Hashable, ...]
+
+
+class Link(Struct, frozen=True):
+    """An index's word that two files hold a request and its response."""
+
+    request_file: str
+    response_file: str
+    time: float | None
+    conversation_id: str
+
+
+class Sink:
+    def __init__(self, name: str, builder: Builder) -> None:
+        self.name = name
+        self.builder = builder
+        self.exchanges: list[Exchange] = []
+        self.keys: dict[int, tuple[Hashable, ...]] = {}
+        """By index in `exchanges`, for those that an answer may yet come for."""
+        self.answers: list[Answer] = []
+        self.links: list[Link] = []
+        self.problems: list[Problem] = []
+        self.notes: list[str] = []
+        self.unlisted: Counter[str] = Counter()
+        self.passed_over: Counter[str] = Counter()
+        self.seems = ""
+        """What the file is and what to capture instead, should it hold no request."""
+        self._states: dict[Any, Any] = {}
+        self._barren = 0
+
+    def add(self, call: Call) -> None:
+        """Raises `InputError` if the call is a Messages request that cannot be read."""
+        route = recognise_route(call.url) if call.url else None
+        if route and route.results_of:
+            return self._add_results(call, route)
+        if call.method.upper() not in ("", "POST") or (not route and is_another_api(call.url)):
+            return self.pass_over(OTHER_TRAFFIC)
+        try:
+            body = self.builder.body(call)
+        except InputError as error:
+            if route or not call.url:
+                raise InputError(f"the request body cannot be read: {error}") from None
+            body = None
+        if isinstance(body, dict) and "requests" in body and "messages" not in body:
+            return self._add_batch(call, body, route)
+        if route and not isinstance(body, dict):
+            raise InputError("the request body was not recorded")
+        if not is_messages_request(body, route):
+            return self.pass_over(OTHER_TRAFFIC)
+        return self._add_exchange(call, body, route)
+
+    def add_answer(self, call: Call) -> None:
+        """A response alone, which finds its request by `call.keys`."""
+        if response := self.response(call):
+            self.answers.append(Answer(call.place, response, call.keys))
+            self._barren = 0
+
+    def add_batch_result(self, call: Call, row: JsonObject, batch_id: str = "") -> None:
+        result = object_at(row, "result")
+        answer = result.get("message") or result.get("error")
+        keys = batch_keys(batch_id, row)
+        self.add_answer(replace(call, response=answer, status=None, keys=keys))
+
+    def response(self, call: Call) -> Response | None:
+        response, damage = self.builder.response(call)
+        if damage:
+            self.problem(call.place, damage)
+        elif response and not response.complete:
+            self.note(f"{call.place}: the response stream stops early")
+        return response
+
+    def problem(self, place: Place, message: str) -> None:
+        if len(self.problems) < MAX_LISTED:
+            self.problems.append(Problem(place, message))
+        else:
+            self.unlisted["problem"] += 1
+        self._count_barren()
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MAX_LISTED:
+            self.notes.append(text)
+        else:
+            self.unlisted["note"] += 1
+
+    def pass_over(self, kind: str) -> None:
+        self.passed_over[kind] += 1
+        self._count_barren()
+
+    @contextmanager
+    def reading(self, place: Place) -> Iterator[None]:
+        """Damage inside one record becomes a problem, and the next record is read."""
+        try:
+            yield
+        except TooBig:
+            raise
+        except InputError as error:
+            self.problem(place, str(error))
+        except RecursionError:
+            self.problem(place, TOO_DEEP)
+
+    def state(self, make: Callable[[], T]) -> T:
+        """What a format remembers between the records of this file."""
+        if make not in self._states:
+            self._states[make] = make()
+        found: T = self._states[make]
+        return found
+
+    def _add_exchange(self, call: Call, body: JsonObject, route: Route | None) -> None:
+        response = self.response(call)
+        exchange = self.builder.exchange(call, body, route, response)
+        if call.keys and response is None:
+            self.keys[len(self.exchanges)] = call.keys
+        self.exchanges.append(exchange)
+        self._barren = 0
+
+    def _add_batch(self, call: Call, body: JsonObject, route: Route | None) -> None:
+        items = [item for item in objects_in(body["requests"]) if "params" in item]
+        if not items:
+            return self.pass_over(OTHER_TRAFFIC)
+        created, _ = self.builder.response(call)
+        batch_id = text_at(created and created.body, "id")
+        unanswered = replace(call, status=None, response=None, response_headers=None, wire=None)
+        for number, item in enumerate(items, 1):
+            place = Place(call.place.file, f"{call.place.position}, item {number}")
+            one = replace(
+                unanswered, place=place, endpoint="batch", keys=batch_keys(batch_id, item)
+            )
+            with self.reading(place):
+                self._add_exchange(one, object_at(item, "params"), route)
+        return None
+
+    def _add_results(self, call: Call, route: Route) -> None:
+        rows = call.response
+        if isinstance(rows, bytes):
+            rows = decode_content(rows, content_encoding(call.response_headers)).splitlines()
+        elif isinstance(rows, str):
+            rows = rows.split("\n")
+        for row in rows if isinstance(rows, list) else [rows]:
+            with self.reading(call.place):
+                value = loads(row) if isinstance(row, str | bytes) and row.strip() else row
+                self.add_batch_result(call, object_at(value), route.results_of)
+
+    def _count_barren(self) -> None:
+        self._barren += 1
+        if self._barren > MAX_BARREN_RECORDS:
+            self._barren = 0
+            raise TooBig(f"gave up after {MAX_BARREN_RECORDS:,} records in a row with no request")
+
+
+def batch_keys(batch_id: str, item: JsonObject) -> tuple[Hashable, ...]:
+    custom_id = str(item.get("custom_id"))
+    return ("batch", batch_id, custom_id), ("batch", custom_id)
