@@ -1,0 +1,106 @@
+"""Every secret here is made up, and put together at run time so that scanners pass over it."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inspector.base.credentials import mask_credential_bytes, mask_credentials
+
+SECRET = "Zq7" + "Xw2Lp9Rt4Vb6Nm1K" * 2
+
+SELF_EVIDENT = [
+    "sk-ant-api03-{}",
+    "sk-ant-oat01-{}",
+    "sk-proj-{}",
+    "Bearer {}",
+    "bearer {}",
+    "ABSK{}",
+    "bedrock-api-key-{}",
+    "ghp_{}",
+    "github_pat_{}",
+    "xoxb-{}",
+    "glpat-{}",
+    "sk_live_{}",
+    "AIza{}",
+    "ya29.{}",
+    "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
+    "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+    "postgres://app:{}@db.example/orders",
+    "https://files.example/a.png?X-Amz-Signature={}&x=1",
+    "https://files.example/a.png?sv=1&sig={}",
+    "https://gateway.example/v1?key={}",
+    "https://gateway.example/v1?api_key={}",
+]
+NAMED = [
+    '{{"x-api-key": "{}"}}',
+    '{{"X-Api-Key":["{}"]}}',
+    '{{"name": "x-api-key", "value": "{}"}}',
+    '{{"Authorization": "Basic {}"}}',
+    '{{"cookie": "theme=dark; session={}"}}',
+    '{{"x-amz-security-token": "{}"}}',
+    '{{"authorization_token": "{}"}}',
+    '{{"client_secret": "{}"}}',
+    '{{"refresh_token": "{}"}}',
+    '["x-api-key", "{}"]',
+    "{{'api_key': '{}'}}",
+    "[(b'x-api-key', b'{}')]",
+    "x-api-key: {}",
+    "x-api-key:\n  - {}",
+    "- name: x-api-key\n  value: {}",
+    "Authorization: AWS4-HMAC-SHA256 Credential=a/b, Signature={}",
+    "Set-Cookie: id={}; Path=/",
+    "export ANTHROPIC_AUTH_TOKEN={}",
+    "AWS_SECRET_ACCESS_KEY={}",
+    "aws_secret_access_key = {}",
+    "AWS_BEARER_TOKEN_BEDROCK={}",
+    "GITHUB_TOKEN={}",
+    'password = "{}"',
+]
+
+
+@pytest.mark.parametrize("nesting", [0, 1, 2])
+@pytest.mark.parametrize("template", SELF_EVIDENT + NAMED)
+def test_secret_is_masked_however_deep_in_json_it_is(template, nesting):
+    text = "before\n" + template.format(SECRET) + "\nafter"
+    for _ in range(nesting):
+        text = json.dumps({"body": text})
+    masked = mask_credentials(text)
+    assert not any(SECRET[start : start + 6] in masked for start in range(len(SECRET) - 5))
+    assert len(masked) == len(text)
+    assert "before" in masked
+    assert "after" in masked
+
+
+def test_access_key_id_is_masked():
+    assert mask_credentials("AKIA" + "EXAMPLE0" * 2) == "AKIA" + "*" * 16
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"max_tokens": 16000, "input_tokens": 123456789}',
+        '{"type": "thinking", "signature": "EqQBCkYIBxgCKkB+/abc123=="}',
+        '{"cache_control": {"type": "ephemeral"}}',
+        "a risk-assessment of the task-scheduler",
+        "the bearer of bad news",
+        "api_key=load_key(path)",
+        "https://example.com:8080/docs?page=2",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask_credentials(text) == text
+
+
+def test_bytes_keep_their_offsets_and_their_encoding():
+    data = f'é {{"x-api-key": "{SECRET}"}} 請'.encode() + b"\xff"
+    assert mask_credential_bytes(data) == data.replace(SECRET.encode(), b"*" * len(SECRET))
+
+
+@settings(derandomize=True, max_examples=100, database=None, deadline=None)
+@given(st.lists(st.sampled_from([*SELF_EVIDENT, *NAMED]) | st.text("ab\"'\\:= \né", max_size=6)))
+def test_masking_only_ever_turns_characters_into_stars(parts):
+    text = "".join(part.format(SECRET) for part in parts)
+    pairs = zip(text, mask_credentials(text), strict=True)
+    assert all(after in (before, "*") for before, after in pairs)
