@@ -1,0 +1,132 @@
+"""Replay a session as corrected code would have sent it, and judge it again.
+
+Without --apply, rank the fixes for each finding. A what-if is for reading, never for sending:
+to get a stuck conversation going, use repair.
+
+exit codes: 0 the result is clean, 1 it is not, 2 the call or the input is bad
+"""
+
+import textwrap
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from inspector.base.errors import InputError
+from inspector.base.files import check_output
+from inspector.cli import output
+from inspector.cli.arguments import add_judging, add_paths, diagnose_paths
+from inspector.cli.commands.repair import add_output, add_removal, text_to_remove
+from inspector.findings.diagnosis import Diagnosis, Status
+from inspector.fixes.auto import fix_everything
+from inspector.fixes.catalog import FIXES, fix_named
+from inspector.fixes.fix import Fix
+from inspector.fixes.library.cut import cut
+from inspector.fixes.library.remove_text import remove_text
+from inspector.fixes.ranking import ranked_fixes
+from inspector.fixes.saving import save_whatif
+from inspector.fixes.score import score
+from inspector.fixes.whatif import NotApplicableError, WhatIf
+from inspector.present.check import conclusion
+from inspector.present.fix import LANGUAGES, ranking_lines, whatif_lines
+from inspector.present.fix_summary import ranking_json, whatif_json
+from inspector.present.summary import as_json
+
+_NAMES = textwrap.fill(
+    ", ".join(sorted(FIXES)),
+    78,
+    initial_indent="  ",
+    subsequent_indent="  ",
+    break_on_hyphens=False,
+)
+EXAMPLES = f"""\
+  thinking-inspector fix session.jsonl
+  thinking-inspector fix session.jsonl --apply auto --code python
+  thinking-inspector fix session.jsonl --apply freeze-system,freeze-tools -o what-if.jsonl
+  thinking-inspector fix session.jsonl --cut 6:7 --apply compact-on-demand
+
+fixes:
+{_NAMES}"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument("--apply", metavar="auto|NAME[,NAME]", help="the fixes to apply, in order")
+    parser.add_argument(
+        "--cut",
+        type=_cut,
+        metavar="N:M",
+        help="first cut the turns ahead of messages.M out of request N and those after it",
+    )
+    add_removal(parser)
+    add_output(parser, "write the what-if as a capture", required=False)
+    parser.add_argument("--code", choices=LANGUAGES, help="show the change to make in your client")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_judging(parser)
+
+
+def run(arguments: Namespace) -> int:
+    fixes = _chosen(arguments)
+    if arguments.output:
+        if not fixes:
+            raise InputError("there is no what-if to write without --apply")
+        check_output(arguments.output, inputs=arguments.paths, force=arguments.force)
+    diagnosis = diagnose_paths(arguments)
+    if not diagnosis.verdicts:
+        raise InputError("the capture has no request")
+    if not fixes:
+        _print_ranking(diagnosis, arguments)
+        return _exit_code(diagnosis)
+    whatif = _apply(WhatIf(diagnosis), fixes)
+    if arguments.output:
+        save_whatif(whatif, arguments.output, inputs=arguments.paths, force=arguments.force)
+    before, after = score(diagnosis, diagnosis), score(diagnosis, whatif.diagnosis)
+    code = _exit_code(whatif.diagnosis)
+    if arguments.json:
+        output.print_json(whatif_json(whatif, before, after) | {"exit_code": code})
+    else:
+        output.print_lines(whatif_lines(whatif, before, after, output.width(), arguments.code))
+    return code
+
+
+def _chosen(arguments: Namespace) -> list[Fix | None]:
+    """None stands for auto."""
+    fixes: list[Fix | None] = [arguments.cut] if arguments.cut else []
+    if text := text_to_remove(arguments):
+        fixes.append(remove_text(text))
+    names = [] if arguments.apply is None else arguments.apply.replace("_", "-").split(",")
+    return fixes + [None if name == "auto" else fix_named(name) for name in map(str.strip, names)]
+
+
+def _apply(whatif: WhatIf, fixes: list[Fix | None]) -> WhatIf:
+    for fix in fixes:
+        if fix is None:
+            whatif = fix_everything(whatif)
+            continue
+        try:
+            whatif = whatif.then(fix)
+        except NotApplicableError as reason:
+            # These two take a value from the user, so finding nothing to do means it is wrong.
+            if fix.name not in FIXES:
+                raise InputError(str(reason)) from None
+            output.warn(f"{fix.name} does not apply: {reason}")
+    return whatif
+
+
+def _print_ranking(diagnosis: Diagnosis, arguments: Namespace) -> None:
+    ranked = {f: ranked_fixes(diagnosis, f) for f in diagnosis.findings if f.is_break}
+    if arguments.json:
+        fixes = [ranking_json(ranked.get(finding, [])) for finding in diagnosis.findings]
+        output.print_json(as_json(diagnosis) | {"fixes": fixes, "exit_code": _exit_code(diagnosis)})
+        return
+    for finding, options in ranked.items():
+        output.print_lines([*ranking_lines(finding, options, output.width()), []])
+    output.print_lines([conclusion(diagnosis)])
+
+
+def _exit_code(diagnosis: Diagnosis) -> int:
+    return int(Status.FAILS if diagnosis.status is Status.UNJUDGED else diagnosis.status)
+
+
+def _cut(text: str) -> Fix:
+    number, _, message = text.partition(":")
+    if not (number.isdecimal() and message.isdecimal()):
+        raise ArgumentTypeError("give a request's number and a message's index, as in 6:7")
+    return cut(int(number), int(message))

@@ -1,0 +1,5 @@
+"""The Fixes tab."""
+
+from inspector.ui.fixes.pane import FixesPane
+
+__all__ = ["FixesPane"]

@@ -1,0 +1,154 @@
+"""The questions that the Fixes tab asks."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label
+from textual.worker import get_current_worker
+
+from inspector.base.errors import InputError
+from inspector.base.text import safe
+from inspector.binding.verdict import Verdict
+from inspector.fixes.library.cut import cut_points
+from inspector.fixes.passages import Passage, passages
+from inspector.present.fix_pane import cut_row, passage_row
+from inspector.present.lines import Span
+from inspector.prompt.request import Request
+from inspector.ui.fixes.keys import DIALOG
+from inspector.ui.widgets.line_view import LineView
+
+T = TypeVar("T")
+
+
+class Dialog(ModalScreen[T | None]):
+    DEFAULT_CSS = """
+    Dialog { align: center middle; }
+    Dialog > Vertical {
+        width: 90%; max-width: 110; height: auto; max-height: 90%;
+        border: round $primary; background: $background; padding: 0 1;
+    }
+    Dialog Label { width: 100%; }
+    Dialog Input { margin: 1 0; background: $panel; }
+    Dialog LineView { height: 12; background: $background; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = DIALOG
+
+    def frame(self, title: str, keys: str) -> Vertical:
+        frame = Vertical()
+        frame.border_title, frame.border_subtitle = title, f"{keys} · esc cancels"
+        return frame
+
+
+class CutDialog(Dialog[int]):
+    """Answers with the index of the first message to keep."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__()
+        self._verdict, self._points = verdict, cut_points(verdict)
+
+    def compose(self) -> ComposeResult:
+        with self.frame(f"Cut request {self._verdict.number}", "enter cuts"):
+            yield Label("Choose the first turn to keep. The opening message stays.")
+            yield LineView()
+
+    def on_mount(self) -> None:
+        rows = [cut_row(self._verdict, at, count) for count, at in enumerate(self._points, 1)]
+        self.query_one(LineView).show(lambda _: rows)
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        self.dismiss(self._points[event.row])
+
+
+class _Search(Input):
+    """Keeps all of a paste, of which `Input` takes the first line."""
+
+    pasted = ""
+
+    def _on_paste(self, event: events.Paste) -> None:
+        self.pasted = event.text.strip()
+
+    @property
+    def text(self) -> str:
+        whole = self.pasted and self.value.strip() == self.pasted.splitlines()[0].strip()
+        return self.pasted if whole else self.value
+
+
+class TextDialog(Dialog[str]):
+    """Answers with the text to remove."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "app.focus_next", "To the lines", False, id="fixes.to_lines")
+    ]
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._request = request
+        self._found: list[Passage] = []
+
+    def compose(self) -> ComposeResult:
+        with self.frame("Remove text", "enter removes · tab switches"):
+            yield Label("Type or paste the exact text, or pick one of the lines that hold it.")
+            yield _Search(compact=True, placeholder="A secret, or injected text")
+            yield LineView()
+
+    def on_mount(self) -> None:
+        self._search("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._search(event.value.strip())
+
+    def on_input_submitted(self) -> None:
+        if text := self.query_one(_Search).text.strip():
+            self.dismiss(text)
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        if self._found:
+            self.dismiss(self._found[event.row].text)
+
+    @work(thread=True, exclusive=True)
+    def _search(self, text: str) -> None:
+        found = passages(self._request, text)
+        if not get_current_worker().is_cancelled:
+            self.app.call_from_thread(self._list, found, text)
+
+    def _list(self, found: list[Passage], text: str) -> None:
+        self._found = found
+        nothing = "No line holds it." if text else "Nothing here looks like a credential."
+        rows = list(map(passage_row, found)) or [[Span(nothing, "muted")]]
+        for view in self.query(LineView):
+            view.show(lambda _: rows)
+
+
+class SaveDialog(Dialog[tuple[Path, bool]]):
+    """Answers with a path, and whether the user agreed to replace the file there."""
+
+    def __init__(self, title: str, name: str, check: Callable[[Path], None]) -> None:
+        """`check` raises `InputError` for a path that must not be written even then."""
+        super().__init__()
+        self._title, self._suggestion, self._check = title, name, check
+        self._warned_of: Path | None = None
+
+    def compose(self) -> ComposeResult:
+        with self.frame(self._title, "enter saves"):
+            yield Input(self._suggestion, compact=True)
+            yield Label("The file will hold the conversation's content.", markup=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            path = Path(event.value.strip()).expanduser()
+            self._check(path)
+            exists = path.is_file()
+        except (InputError, OSError, RuntimeError, ValueError) as error:
+            self.query_one(Label).update(safe(str(error)))
+            return
+        if exists and path != self._warned_of:
+            self._warned_of = path
+            self.query_one(Label).update("That file exists. Press enter again to replace it.")
+        elif event.value.strip():
+            self.dismiss((path, exists))

@@ -1,0 +1,56 @@
+"""Runs the slow work of the Fixes tab off the event loop."""
+
+from collections.abc import Callable
+from functools import partial
+from threading import Lock
+from typing import TypeVar
+
+from textual.widget import Widget
+from textual.worker import get_current_worker
+
+from inspector.base.errors import InputError
+from inspector.base.text import safe
+from inspector.fixes.whatif import NotApplicableError
+
+T = TypeVar("T")
+
+
+class Jobs:
+    """One at a time, since they share caches. A new job cancels the last of its kind."""
+
+    def __init__(self, owner: Widget) -> None:
+        self._owner = owner
+        self._turn = Lock()
+
+    def start(self, kind: str, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        job = partial(self._run, work, done)
+        self._owner.run_worker(
+            job, kind, kind, description=kind, exit_on_error=False, exclusive=True, thread=True
+        )
+
+    def cancel(self, *kinds: str) -> None:
+        for kind in kinds:
+            self._owner.workers.cancel_group(self._owner, kind)
+
+    def _run(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        worker = get_current_worker()
+        with self._turn:
+            if worker.is_cancelled:
+                return
+            try:
+                result = work()
+            except (InputError, NotApplicableError) as error:
+                self._complain(str(error))
+                return
+            except Exception as error:
+                # Its text may quote the capture.
+                self._complain(f"That failed with {type(error).__name__}, which is a bug.")
+                raise
+        self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
+
+    def _complain(self, message: str) -> None:
+        self._owner.notify(safe(message), severity="warning", markup=False)
+
+
+def is_cancelled() -> bool:
+    return get_current_worker().is_cancelled

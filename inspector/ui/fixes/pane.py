@@ -1,0 +1,309 @@
+"""Lists the fixes for a finding, previews the one under the cursor, and stacks those chosen."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container, Vertical
+from textual.message import Message
+
+from inspector.base.files import check_output
+from inspector.base.text import safe
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Finding
+from inspector.fixes.fix import Fix
+from inspector.fixes.library.cut import cut, cut_points
+from inspector.fixes.library.remove_text import remove_text
+from inspector.fixes.ranking import RankedFix, best_first
+from inspector.fixes.saving import save_repair, save_whatif, whatif_record
+from inspector.fixes.whatif import WhatIf
+from inspector.fixes.workshop import Stage, Workshop
+from inspector.present.fix import LANGUAGES, Language
+from inspector.present.fix_pane import heading_line
+from inspector.present.lines import Line, Span
+from inspector.ui.fixes.choices import Choice, Details, choice_row, choices, work_out
+from inspector.ui.fixes.dialogs import CutDialog, SaveDialog, TextDialog
+from inspector.ui.fixes.jobs import Jobs, is_cancelled
+from inspector.ui.fixes.keys import FIXES
+from inspector.ui.widgets.line_view import LineView
+
+_SIDE_BY_SIDE_FROM = 120
+_WORKING = Details(text="Replaying the session…")
+
+
+class _Heading(LineView, can_focus=False):
+    pass
+
+
+class _Choices(LineView):
+    POINTS_AT_REST = True
+
+
+class FixesPane(Vertical, can_focus=True):
+    DEFAULT_CSS = """
+    FixesPane #heading { height: 1; }
+    FixesPane #choices { height: 35%; min-height: 3; max-height: 12; }
+    FixesPane #details { height: 1fr; border-top: solid $panel-lighten-2; }
+    FixesPane.-wide #body { layout: horizontal; }
+    FixesPane.-wide #choices { width: 64; height: 1fr; max-height: 100%; }
+    FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $panel-lighten-2; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = FIXES
+
+    class Simulated(Message):
+        """The what-if has changed. `diagnosis` is None for the session as captured."""
+
+        def __init__(self, diagnosis: Diagnosis | None, label: str) -> None:
+            super().__init__()
+            self.diagnosis, self.label = diagnosis, label
+
+    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.inputs: list[str | Path] = []
+        """The files of the capture, which are never written."""
+        self._jobs = Jobs(self)
+        self._workshop: Workshop | None = None
+        self._number = 0
+        self._is_stale = False
+        self._findings: list[Finding] = []
+        self._cause = 0
+        self._choices: list[Choice] = []
+        self._details = _WORKING
+        self._language: Language = "python"
+        self._removals: dict[Fix, str] = {}
+
+    def compose(self) -> ComposeResult:
+        yield _Heading(id="heading")
+        with Container(id="body"):
+            yield _Choices(id="choices")
+            yield LineView(id="details")
+
+    def show(self, diagnosis: Diagnosis, number: int) -> None:
+        """`diagnosis` is of the capture. Another one ends the what-if."""
+        if self._workshop is None or self._workshop.diagnosis is not diagnosis:
+            if self._workshop and self._stage.whatif.applied:
+                self.post_message(self.Simulated(None, ""))
+            self._jobs.cancel("apply")
+            self._workshop, self._number = Workshop(diagnosis), 0
+        if number != self._number:
+            self._number = number
+            self._reload()
+
+    # What is shown
+
+    @property
+    def _stage(self) -> Stage:
+        assert self._workshop
+        return self._workshop.stage
+
+    @property
+    def _finding(self) -> Finding | None:
+        return self._findings[self._cause] if self._findings else None
+
+    def _view(self, name: str) -> LineView:
+        return self.query_one(f"#{name}", LineView)
+
+    def _reload(self, cause: int = 0) -> None:
+        """Nothing is simulated for a tab that nobody is looking at."""
+        self._jobs.cancel("rank", "details")
+        self._is_stale = not (self.is_mounted and self.size.width and self._workshop)
+        if self._is_stale:
+            return
+        stage = self._stage
+        self._findings, self._cause = stage.findings_near(self._number), cause
+        heading = heading_line(stage.whatif, self._findings, cause)
+        self._view("heading").show(lambda _: [heading])
+        self._choices = []
+        self._view("choices").show(lambda _: [[Span("Trying each fix…", "muted")]])
+        self._describe(_WORKING)
+        self._jobs.start("rank", partial(_rank, stage, self._finding), self._list)
+        self.refresh_bindings()
+
+    def _list(self, ranked: list[RankedFix]) -> None:
+        self._choices = choices(self._stage.whatif, ranked)
+        self._view("choices").show(self._rows)
+        self._look_at(0)
+
+    def _rows(self, width: int) -> list[Line]:
+        return [
+            choice_row(choice, self._finding, self._number, self._key_for(choice), width)
+            for choice in self._choices
+        ]
+
+    def _key_for(self, choice: Choice) -> str:
+        bound = (b for keys in self._bindings.key_to_bindings.values() for b in keys)
+        return next((b.key for b in bound if isinstance(choice, str) and b.action == choice), "")
+
+    def _look_at(self, row: int) -> None:
+        stage, finding = self._stage, self._finding
+        near = finding.request if finding else self._number
+        texts = (self._removals.get(applied.fix) for applied in reversed(stage.whatif.applied))
+        removed = next(filter(None, texts), "")
+        self._describe(_WORKING)
+        job = partial(work_out, self._choices[row], stage, self._number, near, removed)
+        self._jobs.start("details", job, self._describe)
+
+    def _describe(self, details: Details, keep_place: bool = False) -> None:
+        self._details = details
+        layout = partial(details.lines, self._language, carets=self.app.no_color)
+        self._view("details").show(layout, keep_place=keep_place)
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= _SIDE_BY_SIDE_FROM, "-wide")
+        self.on_show()
+
+    def on_show(self) -> None:
+        if self._is_stale:
+            self._reload()
+
+    def on_focus(self) -> None:
+        self._view("choices").focus()
+
+    def on_line_view_moved(self, event: LineView.Moved) -> None:
+        event.stop()
+        if event.view.id == "choices" and self._choices:
+            self._look_at(event.view.cursor)
+
+    # What the user does
+
+    async def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        event.stop()
+        choice = self._choices[self._view("choices").cursor] if self._choices else "applied"
+        if isinstance(choice, RankedFix):
+            if not choice.why_not:
+                self._apply(choice.fix)
+        elif choice in ("repair", "restore"):
+            self.action_save()
+        elif choice != "applied":
+            await self.run_action(choice)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self._workshop is None:
+            return False
+        if action == "move":
+            return self._workshop.can_move(1 if parameters == (1,) else -1)
+        if action in ("reset", "copy_whatif"):
+            return bool(self._stage.whatif.applied)
+        return action != "cause" or len(self._findings) > 1
+
+    def _apply(self, fix: Fix | None) -> None:
+        stage = self._stage
+        self._jobs.cancel("rank", "details")
+        self._describe(_WORKING)
+        self._jobs.start("apply", partial(stage.then, fix), self._applied)
+
+    def _applied(self, result: WhatIf | str) -> None:
+        assert self._workshop
+        if isinstance(result, str):
+            self.notify(result, severity="warning", markup=False)
+            self._reload(self._cause)
+        else:
+            self._workshop.push(result)
+            self._announce()
+
+    def _announce(self) -> None:
+        self._jobs.cancel("apply")
+        whatif = self._stage.whatif
+        self.post_message(
+            self.Simulated(whatif.diagnosis if whatif.applied else None, whatif.label)
+        )
+        self._reload()
+
+    def action_everything(self) -> None:
+        self._apply(None)
+
+    def action_move(self, steps: int) -> None:
+        assert self._workshop
+        self._workshop.move(steps)
+        self._announce()
+
+    def action_reset(self) -> None:
+        assert self._workshop
+        self._workshop.rewind()
+        self._announce()
+
+    def action_cause(self) -> None:
+        self._reload((self._cause + 1) % len(self._findings))
+
+    def action_side(self, name: str) -> None:
+        self._view(name).focus()
+
+    def action_language(self) -> None:
+        self._language = next(each for each in LANGUAGES if each != self._language)
+        self._describe(self._details, keep_place=True)
+
+    def action_repair(self) -> None:
+        if self._choices:
+            self._view("choices").move_to(self._choices.index("repair"))
+
+    def action_cut(self) -> None:
+        verdict = self._stage.verdict(self._number)
+
+        def place(index: int | None) -> None:
+            if index is not None:
+                self._apply(cut(verdict.number, index))
+
+        if cut_points(verdict):
+            self.app.push_screen(CutDialog(verdict), place)
+        else:
+            self.notify("This request has too few turns to cut.", severity="warning")
+
+    def action_remove(self) -> None:
+        def remove(text: str | None) -> None:
+            if text:
+                self._jobs.start("apply", partial(remove_text, text), partial(start, text))
+
+        def start(text: str, fix: Fix) -> None:
+            self._removals[fix] = text
+            self._apply(fix)
+
+        self.app.push_screen(TextDialog(self._stage.verdict(self._number).request), remove)
+
+    def action_copy_code(self) -> None:
+        if repair := self._details.repair:
+            self._copy(repair.encoded().decode(), "the repaired body")
+        elif code := self._details.code(self._language):
+            self._copy(code, f"the {LANGUAGES[self._language]} code")
+
+    def action_copy_whatif(self) -> None:
+        record = whatif_record(self._stage.verdict(self._number))
+        self._copy(record.decode(), "the simulated request, which cannot be sent")
+
+    def _copy(self, text: str, what: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.notify(f"Copied {what}.")
+
+    def action_save(self) -> None:
+        details, whatif = self._details, self._stage.whatif
+        if repair := details.repair:
+            name = f"request-{repair.captured.number}-repaired.json"
+            self._save("Save the repaired body", name, partial(save_repair, repair))
+        elif whatif.applied:
+            self._save("Save the what-if", "what-if.jsonl", partial(save_whatif, whatif))
+        else:
+            self.notify("Apply a fix first, or choose a repair.", severity="warning")
+
+    def _save(self, title: str, name: str, write: Callable[..., None]) -> None:
+        inputs = [
+            *self.inputs,
+            *{each.exchange.place.file for each in self._stage.whatif.original.verdicts},
+        ]
+
+        def save(answer: tuple[Path, bool] | None) -> None:
+            if answer:
+                path, force = answer
+                saved = f"Saved {safe(str(path))}."
+                job = partial(write, path, inputs=inputs, force=force)
+                self._jobs.start("save", job, lambda _: self.notify(saved, markup=False))
+
+        check = partial(check_output, inputs=inputs, force=True)
+        self.app.push_screen(SaveDialog(title, name, check), save)
+
+
+def _rank(stage: Stage, finding: Finding | None) -> list[RankedFix]:
+    tried = stage.ranker.tried(finding) if finding else ()
+    return best_first(list(takewhile(lambda _: not is_cancelled(), tried)))
