@@ -1,0 +1,85 @@
+"""Listens on loopback, and reaches the upstream as the environment asks."""
+
+import os
+import socket
+import ssl
+from collections.abc import Mapping
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from inspector.base.errors import InputError
+from inspector.record.upstream import BASE_URL_VARIABLE, Upstream, http_url
+
+LOOPBACK = "127.0.0.1"
+
+# OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR itself. These are what other clients are given.
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+def listen(port: int, upstream: Upstream) -> socket.socket:
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+    if upstream.url.port == listener.getsockname()[1] and _leads_here(upstream.url):
+        listener.close()
+        raise InputError(
+            f"the upstream, {upstream}, is this recorder itself: "
+            f"unset {BASE_URL_VARIABLE}, or name the real one with --upstream"
+        )
+    return listener
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def outbound_proxy(upstream: Upstream) -> URL | None:
+    """Chosen here because aiohttp's `trust_env` also adds passwords from ~/.netrc."""
+    url, proxies = upstream.url, getproxies()
+    kind = url.scheme if url.scheme in proxies else "all"
+    host = url.host or ""
+    if kind not in proxies or is_loopback(host) or proxy_bypass(f"{host}:{url.port}"):
+        return None
+    proxy = proxies[kind]
+    return http_url(proxy if "://" in proxy else f"http://{proxy}", f"{kind.upper()}_PROXY")
+
+
+def tls_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    for variable in _CA_VARIABLES:
+        if path := os.environ.get(variable):
+            try:
+                if Path(path).is_dir():
+                    context.load_verify_locations(capath=path)
+                else:
+                    context.load_verify_locations(cafile=path)
+            except OSError:
+                raise InputError(f"{variable}: cannot read certificates from {path}") from None
+    return context
+
+
+def client_variables(base_url: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """What to set so that a client calls the recorder, and not by way of a corporate proxy."""
+    variables = {BASE_URL_VARIABLE: base_url}
+    if getproxies().keys() & {"http", "https", "all"}:
+        for name, other in (("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")):
+            hosts = environment.get(name) or environment.get(other)
+            if hosts != "*":
+                variables[name] = f"{hosts},{LOOPBACK}" if hosts else LOOPBACK
+    return variables
+
+
+def _leads_here(url: URL) -> bool:
+    try:
+        addresses = socket.getaddrinfo(url.raw_host, url.port, socket.AF_INET)
+    except OSError:
+        return False
+    return any(address[0] in (LOOPBACK, "0.0.0.0") for *_, address in addresses)
