@@ -1,0 +1,1 @@
+"""A diagnosis as a document for a ticket."""

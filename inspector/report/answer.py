@@ -1,0 +1,88 @@
+"""The answer in two sentences: what happens, and why."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from inspector.base.text import counted
+from inspector.binding.fate import JUDGED, UNKNOWN
+from inspector.binding.verdict import Verdict
+from inspector.findings.causes import advice
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import Finding
+from inspector.present.lines import Line, Span
+from inspector.report.wording import Quoting
+from inspector.support.readiness import Enforced
+
+_EFFECTS = {
+    "rejected": ("gets a 400", "get a 400"),
+    "dropped": ("loses thinking", "lose thinking"),
+    "allowed": ("fails the check but is let through", "fail the check but are let through"),
+    "recorded": ("failed according to the API alone", "failed according to the API alone"),
+}
+
+
+def answer(diagnosis: Diagnosis, worst: Finding | None, enforced: Enforced, words: Quoting) -> Line:
+    if any(verdict.fails for verdict in diagnosis.verdicts):
+        what = Span(_failures(diagnosis.verdicts), "bad")
+        why = _cause(diagnosis, worst, words) if worst else "The capture does not show why."
+    else:
+        what, why = _without_failures(diagnosis, worst, enforced, words)
+    caveats = []
+    if count := sum(verdict.agrees is False for verdict in diagnosis.verdicts):
+        caveats.append(f"the API answered {counted(count, 'request')} otherwise than predicted")
+    if diagnosis.capture.problems:
+        caveats.append("part of the input could not be read")
+    text = f"{what.text} ({'; '.join(caveats)})." if caveats else f"{what.text}."
+    role = "warning" if caveats and what.role == "good" else what.role
+    return [Span(text, role), Span(f" {why}")]
+
+
+def _failures(verdicts: Sequence[Verdict]) -> str:
+    counts = Counter(
+        each.outcome if each.outcome in _EFFECTS else "recorded" for each in verdicts if each.fails
+    )
+    effects = [
+        f"{counts[kind]:,} {verbs[counts[kind] > 1]}"
+        for kind, verbs in _EFFECTS.items()
+        if counts[kind]
+    ]
+    listed = " and ".join(filter(None, (", ".join(effects[:-1]), effects[-1])))
+    return f"Of {counted(len(verdicts), 'request')}, {listed}"
+
+
+def _cause(diagnosis: Diagnosis, worst: Finding, words: Quoting) -> str:
+    count = len({finding.cause for finding in diagnosis.findings if finding.is_break})
+    opening = f"The worst of {count} causes" if count > 1 else "The cause"
+    remedy = advice(worst).partition(". ")[0].removesuffix(".")
+    return (
+        f"{opening} is in request {worst.request}, where {words.headline(worst)}; "
+        f"to fix it, {remedy[0].lower()}{remedy[1:]}."
+    )
+
+
+def _without_failures(
+    diagnosis: Diagnosis, worst: Finding | None, enforced: Enforced, words: Quoting
+) -> tuple[Span, str]:
+    verdicts = diagnosis.verdicts
+    requests = counted(len(verdicts), "request")
+    unknown = sum(bool(UNKNOWN.count(each.fates)) or not each.whole for each in verdicts)
+    if not any(JUDGED.count(each.fates) for each in verdicts):
+        why = "no thinking block could be judged" if unknown else "no thinking was sent back"
+        remedy = "Capture a whole conversation, from its first request and with its answers."
+        return Span(f"This capture of {requests} proves nothing: {why}", "warning"), remedy
+    if enforced.state == "failed":
+        why = f"On a model that always enforces the check, {enforced.summary}"
+        return Span(f"Nothing fails the prefix check in {requests}, for now", "warning"), why
+    if diagnosis.lost_blocks:
+        blocks = counted(diagnosis.lost_blocks, "thinking block")
+        why = "That is no bug: keep sending them, and a model that reads them will use them again."
+        return Span(
+            f"No edit breaks thinking, but a change of model drops {blocks}", "warning"
+        ), why
+    if unknown:
+        why = f"But {counted(unknown, 'request')} cannot be fully judged from this capture."
+        return Span(f"Nothing is known to fail in {requests}", "warning"), why
+    why = "Nothing needs to change."
+    if worst and worst.breaks == "cache":
+        why = f"Only the prompt cache suffers: in request {worst.request}, {words.headline(worst)}."
+    return Span(f"Every thinking block that was sent back in {requests} survives", "good"), why

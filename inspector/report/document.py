@@ -1,0 +1,78 @@
+"""A report before it has a format. It holds no markup, so captured text can only ever be text."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from inspector.present.excerpt import Excerpt
+from inspector.present.lines import Line, Span
+
+
+class Heading(Struct, frozen=True):
+    level: int
+    line: Line
+
+
+class Paragraph(Struct, frozen=True):
+    line: Line
+
+
+class Answer(Struct, frozen=True):
+    """What the reader came for. The role of its first span is its tone."""
+
+    line: Line
+
+
+class Items(Struct, frozen=True):
+    lines: Sequence[Line]
+    ranked: bool = False
+
+
+class Table(Struct, frozen=True):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Span]]
+
+
+class Quote(Struct, frozen=True):
+    excerpt: Excerpt
+
+
+class Code(Struct, frozen=True):
+    """The inspector's own, never captured."""
+
+    language: str
+    text: str
+
+
+class MapRow(Struct, frozen=True):
+    request: int
+    cells: Line
+    predicted: Span
+    recorded: Span
+    cause: str
+    skipped: int
+    """How many requests are not shown between the row above and this one."""
+
+
+class Map(Struct, frozen=True):
+    rows: Sequence[MapRow]
+
+
+Part = Heading | Paragraph | Answer | Items | Table | Quote | Code | Map
+
+
+def heading(level: int, text: str) -> Heading:
+    return Heading(level, [Span(text)])
+
+
+def sentence(text: str) -> Paragraph:
+    return Paragraph([Span(text)])
+
+
+def aside(text: str) -> Paragraph:
+    return Paragraph([Span(text, "muted")])
+
+
+def and_more(count: int, noun: str) -> list[Paragraph]:
+    """Says what a limit has left out, if anything."""
+    return [aside(f"And {count:,} more {noun}{'s' * (count > 1)}.")] if count > 0 else []

@@ -1,0 +1,160 @@
+"""What a report says, in the order in which a ticket's reader needs it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from inspector import __version__
+from inspector.base.text import counted
+from inspector.binding.verdict import Verdict
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.disagreement import likely_reasons
+from inspector.present import triage as overview
+from inspector.present.cost import ESTIMATES, loss_text, miss_title, total_text
+from inspector.present.lines import Line, Span
+from inspector.present.readiness import ENFORCED_TITLE, STATES
+from inspector.present.verdict import account_label, verdict_line
+from inspector.report.answer import answer
+from inspector.report.causes import causes_section, examples
+from inspector.report.document import (
+    Answer,
+    Items,
+    Paragraph,
+    Part,
+    Table,
+    and_more,
+    aside,
+    heading,
+    sentence,
+)
+from inspector.report.maps import survival_section
+from inspector.report.wording import ContentFree, Quoting
+from inspector.support.cost import CaptureCost, capture_cost
+from inspector.support.questions import questions
+from inspector.support.readiness import Readiness, readiness
+from inspector.support.source import find_sources
+from inspector.support.triage import Triage, triage
+
+TITLE = "Preserved thinking report"
+
+_MOST_FILES = 25
+_MOST_LISTED = 8
+
+
+def outline(diagnosis: Diagnosis, *, content: bool, source: Path | None) -> Iterator[Part]:
+    words = Quoting(diagnosis) if content else ContentFree(diagnosis)
+    groups, ready, cost = triage(diagnosis), readiness(diagnosis), capture_cost(diagnosis)
+    shown = examples(diagnosis, groups.causes)
+    findings = [each for each in chain(*shown.values()) if each.breaks != "nothing"]
+    sources = {}
+    if source and content:
+        captures = {exchange.place.file for exchange in diagnosis.capture.exchanges}
+        sources = find_sources(findings, source, captures).lines
+    yield heading(1, TITLE)
+    yield aside(_scope(diagnosis, words))
+    yield Answer(answer(diagnosis, next(iter(findings), None), ready.enforced, words))
+    yield from _overview(groups, words)
+    yield from survival_section(diagnosis, groups.conversations, words)
+    yield from causes_section(diagnosis, shown, cost.by_cause, sources, words)
+    yield from _recorded(diagnosis.verdicts, words)
+    yield from _cost(cost)
+    yield from _readiness(ready)
+    yield from _limits(diagnosis, words)
+    yield heading(2, "Usual questions")
+    for each in questions(diagnosis.analysis.options.catalog).values():
+        yield Paragraph([Span(each.question, "title"), Span(f" {each.answer}")])
+    yield aside(f"Written by thinking-inspector {__version__}. {words.notice}")
+
+
+def _scope(diagnosis: Diagnosis, words: Quoting) -> str:
+    options, files = diagnosis.analysis.options, list(words.files.values())
+    facts = [
+        files[0] if len(files) == 1 else counted(len(files), "file"),
+        counted(diagnosis.conversations, "conversation"),
+        counted(len(diagnosis.verdicts), "request"),
+        f"account: {account_label(diagnosis.analysis)}",
+    ]
+    if options.behavior:
+        facts.append(f"judged as if with {options.behavior}")
+    if options.model and diagnosis.verdicts:
+        facts.append(f"judged as if on {words.model(diagnosis.verdicts[0].setting.model)}")
+    return " · ".join(facts)
+
+
+def _overview(groups: Triage, words: Quoting) -> Iterator[Part]:
+    if len(groups.files) < 2:
+        return
+    named = [replace(each, files=(words.files[each.files[0]],)) for each in groups.files]
+    yield heading(2, "Files, worst first")
+    yield Table(overview.FILE_HEADINGS, list(map(overview.file_cells, named[:_MOST_FILES])))
+    yield from and_more(len(named) - _MOST_FILES, "file")
+    if groups.causes:
+        yield Table(overview.CAUSE_HEADINGS, list(map(overview.cause_cells, groups.causes)))
+
+
+def _recorded(verdicts: Sequence[Verdict], words: Quoting) -> Iterator[Part]:
+    agreeing = sum(verdict.agrees is True for verdict in verdicts)
+    disagreeing = [verdict for verdict in verdicts if verdict.agrees is False]
+    compared = agreeing + len(disagreeing)
+    yield heading(2, "Predicted against recorded")
+    if compared:
+        text = f"The API's answer bears out {agreeing:,} of {counted(compared, 'prediction')}."
+        if silent := len(verdicts) - compared:
+            text += f" For {counted(silent, 'request')} the capture has no answer to compare."
+        yield sentence(text + " Where they differ, believe the API." * bool(disagreeing))
+    else:
+        yield sentence("The capture has no answer to compare with the predictions.")
+    refused = [v for v in verdicts if v.agrees is not False and v.recorded and v.recorded.error]
+    if notable := disagreeing + refused:
+        yield Items([_comparison(verdict, words) for verdict in notable[:_MOST_LISTED]])
+        yield from and_more(len(notable) - _MOST_LISTED, "such request")
+
+
+def _comparison(verdict: Verdict, words: Quoting) -> Line:
+    assert verdict.recorded
+    place = words.place(verdict)
+    line = [Span(f"Request {verdict.number}", "title"), Span(place and f" ({place})", "muted")]
+    line += (Span(": "), *verdict_line(verdict), Span("."))
+    if (error := verdict.recorded.error) and error.text:
+        line += (Span(" The API said: "), Span(words.error(error.text), "path"))
+    if reasons := likely_reasons(verdict):
+        line.append(Span(f" Likely reasons: {' '.join(reasons)}"))
+    return line
+
+
+def _cost(cost: CaptureCost) -> Iterator[Part]:
+    yield heading(2, "Cache and cost")
+    yield sentence(total_text(cost))
+    if cost.by_cause:
+        yield Items(
+            [
+                [Span(cause, "path"), Span(f" ({miss_title(cause)}) lost {loss_text(loss)}.")]
+                for cause, loss in cost.by_cause.items()
+            ]
+        )
+    if cost.requests_with_usage:
+        yield aside(ESTIMATES)
+
+
+def _readiness(ready: Readiness) -> Iterator[Part]:
+    yield heading(2, "Readiness")
+    rows = [[STATES[c.state], Span(c.title), Span(c.detail, "muted")] for c in ready.checks]
+    yield Table(("result", "check", "why"), rows)
+    yield Paragraph([Span(f"{ENFORCED_TITLE}:", "title"), Span(f" {ready.enforced.summary}")])
+
+
+def _limits(diagnosis: Diagnosis, words: Quoting) -> Iterator[Part]:
+    problems = list(dict.fromkeys(map(words.problem, diagnosis.capture.problems)))
+    limits = (
+        *words.notes(),
+        "Whatever changes a request after the point of capture, such as a gateway, is not seen.",
+        "Predictions follow the API's published rules. No request was sent to make them.",
+    )
+    yield heading(2, "What this capture cannot show")
+    yield Items([[Span(limit)] for limit in limits])
+    if problems:
+        yield Paragraph([Span("Not read, and so not judged:", "bad")])
+        yield Items([[Span(problem)] for problem in problems[:_MOST_LISTED]])
+        yield from and_more(len(problems) - _MOST_LISTED, "problem")

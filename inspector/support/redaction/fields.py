@@ -1,0 +1,104 @@
+"""Walks requests and responses. A field that no table here lists is replaced, name and all."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import MAX_NESTING, TOO_DEEP, JsonObject
+from inspector.support.redaction.answers import redact_error, redact_path
+from inspector.support.redaction.pseudonyms import Pseudonyms
+
+Fields = Mapping[str, str]
+"""For each field that keeps its name, the rule for its value."""
+
+
+def _table(**names_by_rule: str) -> Fields:
+    return {name: rule for rule, names in names_by_rule.items() for name in names.split()}
+
+
+# Messages, blocks and tools. The customer's own JSON can stand here, so no number stays.
+_PROMPT = _table(
+    prompt="content source tool definition tool_references tool_changes cache_control caller "
+    "output_config from to",
+    term="type role media_type ttl clear_at effort allowed_callers status",
+    flag="is_error strict defer_loading eager_input_streaming",
+    word="id tool_use_id tool_id file_id name tool_name server_name mcp_server_name",
+    model="model",
+    signature="signature data",
+    data="text thinking description input input_schema input_examples citations title context url "
+    "encrypted_content tools trigger",
+)
+_PARAMETERS = _table(
+    parameters="thinking block_binding tool_choice output_config context_management edits trigger "
+    "compaction thread cache_control diagnostics fallbacks",
+    term="type display prefix_mismatch_behavior mismatch_behavior effort speed service_tier ttl "
+    "inference_geo anthropic_version",
+    flag="stream disable_parallel_tool_use pause_after_compaction",
+    count="max_tokens budget_tokens temperature top_p top_k value",
+    word="name previous_message_id",
+    model="model",
+    beta="anthropic_beta betas",
+    data="metadata stop_sequences mcp_servers format instructions container keep",
+)
+_ANSWER = _table(
+    prompt="content",
+    answer="usage cache_creation output_tokens_details iterations error input_transformations "
+    "context_management applied_edits diagnostics cache_miss_reason",
+    term="type role stop_reason reason service_tier speed inference_geo",
+    count="input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens "
+    "ephemeral_5m_input_tokens ephemeral_1h_input_tokens thinking_tokens cache_missed_input_tokens",
+    word="id request_id",
+    model="model",
+    path="path",
+    error="message",
+    data="stop_sequence stop_details container server_tool_use",
+)
+_TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
+
+
+class Redactor:
+    def __init__(self, pseudonyms: Pseudonyms) -> None:
+        self._pseudonyms = pseudonyms
+        self._string_rules: dict[str, Callable[[str], str]] = {
+            "term": pseudonyms.term,
+            "word": pseudonyms.word,
+            "model": pseudonyms.model,
+            "beta": pseudonyms.beta,
+            "signature": pseudonyms.signature,
+            "path": lambda path: redact_path(path, pseudonyms),
+            "error": redact_error,
+        }
+
+    def prompt(self, value: Any) -> Any:
+        """A message, `system` or `tools`."""
+        return self._value(value, "prompt", "", 0)
+
+    def parameters(self, params: JsonObject) -> JsonObject:
+        return self._object(params, _PARAMETERS, 0)
+
+    def answer(self, body: JsonObject) -> JsonObject:
+        return self._object(body, _ANSWER, 0)
+
+    def _value(self, value: Any, rule: str, field: str, depth: int) -> Any:
+        if isinstance(value, str):
+            return self._string_rules.get(rule, self._pseudonyms.text)(value)
+        if depth > 2 * MAX_NESTING:
+            raise InputError(TOO_DEEP)
+        if isinstance(value, dict):
+            return self._object(value, _TABLES.get(rule, {}), depth)
+        if isinstance(value, list):
+            return [self._value(item, rule, field, depth + 1) for item in value]
+        if isinstance(value, bool):
+            return self._pseudonyms.flag(value, field) if rule == "data" else value
+        if isinstance(value, int | float):
+            stays = rule == "count" or (rule == "flag" and value in (0, 1))
+            return value if stays else self._pseudonyms.number(value)
+        return None if value is None else self._pseudonyms.text(str(value))
+
+    def _object(self, value: JsonObject, fields: Fields, depth: int) -> JsonObject:
+        return {
+            key if key in fields else self._pseudonyms.word(key): self._value(
+                item, fields.get(key, "data"), key, depth + 1
+            )
+            for key, item in value.items()
+        }

@@ -1,0 +1,72 @@
+import pytest
+
+from inspector.base.errors import InputError
+from inspector.support.source import find_sources
+from tests.support.diagnosing import diagnosed
+from tests.synthetic import Session, tool
+
+AGENT = """\
+ROLE = "You are a careful coding agent."
+
+def system():
+    return f"{ROLE}\\nCurrent time: {now():%H:%M}"
+
+TOOLS = [Tool("deploy_service", deploy)]
+
+def window(messages):
+    return messages[:1] + messages[-6:]
+"""
+
+
+def clock():
+    session = Session()
+    for minute in range(3):
+        session.system = f"You are a careful coding agent.\nCurrent time: 09:0{minute}"
+        session.turn()
+    return session
+
+
+def new_tool():
+    session = Session().turns(2)
+    session.tools.append(tool("deploy_service"))
+    return session.turns(1)
+
+
+def sliding_window():
+    session = Session().turns(4)
+    del session.messages[1:3]
+    return session.turns(1)
+
+
+def places(session, folder, *captures):
+    finding = diagnosed(session).findings[0]
+    found = find_sources([finding], folder, captures).lines[finding]
+    return [(each.file, each.line) for each in found]
+
+
+@pytest.mark.parametrize(("story", "line"), [(clock, 4), (new_tool, 6), (sliding_window, 9)])
+def test_the_line_that_wrote_the_change_comes_first(tmp_path, story, line):
+    for name in ("src/agent.py", "a_tests/tests/test_agent.py"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(AGENT)
+    assert places(story(), tmp_path)[0] == ("src/agent.py", line)
+
+
+def test_captures_hidden_files_and_dependencies_are_passed_over(tmp_path):
+    for name in (".env", "node_modules/agent.js", "run.jsonl", "capture.json", "logs/1.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(AGENT)
+    (tmp_path / "agent.bin").write_text(AGENT + "\0")
+    assert places(clock(), tmp_path, tmp_path / "capture.json", tmp_path / "logs") == []
+
+
+def test_a_line_is_shown_masked_and_inert(tmp_path):
+    (tmp_path / "a.py").write_text('ask("Current time: \x1b[2J", api_key="hunter2hunter2")')
+    [finding] = diagnosed(clock()).findings
+    [found] = find_sources([finding], tmp_path).lines[finding]
+    assert found.text == 'ask("Current time: <U+001B>[2J", api_key="**************")'
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(InputError, match="needs a folder"):
+        find_sources([], tmp_path / "nowhere")
