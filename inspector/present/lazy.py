@@ -24,6 +24,9 @@ class LazyLines(Sequence[Line]):
         """The key of the fold that a row opens or lies in. Empty where there is none."""
         return ""
 
+    def row_of_fold(self, key: str) -> int | None:
+        return next((row for row in range(len(self)) if self.fold(row) == key), None)
+
     def matches(self, row: int, pattern: Pattern[str]) -> bool:
         return pattern.search(plain_text(self.line(row))) is not None
 

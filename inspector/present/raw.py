@@ -1,5 +1,6 @@
 """Captured bytes as rows, with their offsets. Credentials are masked."""
 
+from bisect import bisect_right
 from re import Pattern
 
 from inspector.diff.model import Value
@@ -27,6 +28,12 @@ class RawRows(LazyLines):
         span = range(self._starts[row], self._starts[row + 1])
         offset = Span(f"{span.start:>{self._digits}} ", "muted")
         return [offset, *self._column.draw(self._side, span, "plain", "plain")]
+
+    def offset(self, row: int) -> int:
+        return self._starts[row]
+
+    def row_at(self, offset: int) -> int:
+        return bisect_right(self._starts, offset) - 1
 
     def path(self, row: int) -> str:
         return self._side.path(self._starts[row])

@@ -1,9 +1,12 @@
 """Every key, with the id by which settings change it. Help, footer and palette come from here."""
 
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 
 from textual.binding import Binding, BindingType
-from textual.keys import format_key
+from textual.keys import Keys, format_key, key_to_character
+
+from inspector.base.errors import InputError
 
 TABS = ("why", "diff", "messages", "fixes", "raw")
 
@@ -93,6 +96,16 @@ PANES: list[BindingType] = [
     _key("zoom", "plus", "zoom", "Enlarge the pane, or shrink it again"),
 ]
 
+PICKER: list[BindingType] = [
+    _key("picker.browse", "b", "browse", "Browse files", "browse"),
+    _key("picker.path", "slash", "type_path", "Type a path", "type a path"),
+]
+
+BROWSER: list[BindingType] = [
+    _key("browser.parent", "h,left,backspace", "parent", "Up a folder", "up"),
+    _key("browser.folder", "o", "open_folder", "Open every capture in this folder", "open folder"),
+]
+
 LEAVING: list[BindingType] = [
     _key("back", "escape", "back", "Go back, or stop reading"),
     _key("close", "q", "close", "Go back, and then quit"),
@@ -117,10 +130,31 @@ def sections() -> dict[str, list[Binding]]:
         "Diff": DIFF,
         "Messages": MESSAGES,
         "Raw": RAW,
+        "Choosing a capture": [*PICKER, *BROWSER],
         "Moving": [*MOVING, *FOLDING],
         "App": [*LEAVING, *APP],
     }
     return {title: list(_bindings(entries)) for title, entries in found.items()}
+
+
+def by_id() -> dict[str, Binding]:
+    return {each.id: each for found in sections().values() for each in found if each.id}
+
+
+def check_keymap(keymap: Mapping[str, str]) -> None:
+    for id, chosen in keymap.items():
+        if id not in by_id():
+            close = "".join(f" Is it {each!r}?" for each in get_close_matches(id, by_id(), 1))
+            raise InputError(f"keys.{id}: no action has this id.{close}")
+        for key in chosen.split(","):
+            if not _is_key(key.strip()):
+                raise InputError(f"keys.{id}: {key!r} is no key. Write as in 'x,ctrl+x,f2,comma'")
+
+
+def _is_key(key: str) -> bool:
+    *modifiers, name = key.split("+") if len(key) > 1 else [key]
+    named = len(name) == 1 or name in {each.value for each in Keys} or key_to_character(name)
+    return bool(named) and {"ctrl", "shift", "alt", "super"}.issuperset(modifiers)
 
 
 def keys_of(binding: Binding, keymap: Mapping[str, str]) -> list[str]:

@@ -74,7 +74,7 @@ class LineView(ScrollView, can_focus=True):
         self._lay_out: Layout | None = None
         self._laid_out_for = 0
         self._drawn: LRUCache[int, Line] = LRUCache(256)
-        self._pattern: re.Pattern[str] | None = None
+        self.pattern: re.Pattern[str] | None = None
 
     @property
     def columns(self) -> int:
@@ -101,7 +101,7 @@ class LineView(ScrollView, can_focus=True):
         self.refresh()
 
     def highlight(self, pattern: re.Pattern[str] | None) -> None:
-        self._pattern = pattern
+        self.pattern = pattern
         self.refresh()
 
     def move_to(self, row: int, *, top: int | None = None) -> None:
@@ -124,6 +124,9 @@ class LineView(ScrollView, can_focus=True):
         in_view = 0 <= row - self.scroll_offset.y < self.size.height - _MARGIN
         self.move_to(row, top=None if in_view else row - self.size.height // 3)
 
+    def show_match(self, row: int) -> None:
+        self.reveal(row)
+
     def render_line(self, y: int) -> Strip:
         row, width = self.scroll_offset.y + y, self.size.width
         styles, base = styles_of(self.app), self.rich_style
@@ -136,8 +139,8 @@ class LineView(ScrollView, can_focus=True):
             pointer = self.POINTER
             base += styles.cursor if self.has_focus else styles.resting_cursor
         segments = styles.segments(line, base)
-        if self._pattern:
-            segments = self._with_matches(segments, plain_text(line), self._pattern)
+        if self.pattern:
+            segments = self._with_matches(segments, plain_text(line), self.pattern)
         strip = Strip([Segment(pointer, base + styles.roles["path"]), *segments])
         return strip.adjust_cell_length(width, base)
 

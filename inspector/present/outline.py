@@ -1,0 +1,55 @@
+"""A diagnosis indexed for browsing, so that no key press has to walk the requests."""
+
+from rich.cells import cell_len
+
+from inspector.binding.verdict import Verdict
+from inspector.findings.diagnosis import Diagnosis
+from inspector.present.survival import SurvivalMap
+from inspector.present.verdict import account_label, predicted, recorded
+
+
+class Outline:
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self.diagnosis = diagnosis
+        verdicts = diagnosis.verdicts
+        self.conversations: dict[int, list[int]] = {}
+        for verdict in verdicts:
+            self.conversations.setdefault(verdict.conversation, []).append(verdict.number)
+        self.maps = {
+            conversation: SurvivalMap(map(self.verdict, numbers))
+            for conversation, numbers in self.conversations.items()
+        }
+        self.disagreeing = [each.number for each in verdicts if each.agrees is False]
+        self.failing = {each.number for each in verdicts if each.fails}.union(self.disagreeing)
+        self.breaks = {
+            *(n for n, found in diagnosis.made_in.items() if any(f.is_break for f in found)),
+            *(n for n in self.failing if self.verdict(n).parent not in self.failing),
+            *self.disagreeing,
+        }
+        """The requests in which something goes wrong, without those that only suffer from it."""
+        self.causes = len({each.cause for each in diagnosis.findings if each.is_break})
+        self.lost_blocks = diagnosis.lost_blocks
+        self.account = account_label(diagnosis.analysis) if verdicts else ""
+        self.files = len({each.exchange.place.file for each in verdicts})
+        self.models = {each.setting.model for each in verdicts}
+        self.has_times = any(each.exchange.time is not None for each in verdicts)
+        self.has_answers = any(each.exchange.response for each in verdicts)
+        self.most_blocks = max(map(len, self.maps.values()), default=0)
+        self.widest_predicted = _widest({predicted(each).text for each in verdicts})
+        self.widest_recorded = _widest({recorded(each).text for each in verdicts})
+        self.widest_cause = _widest({f.cause for f in diagnosis.findings if f.breaks != "nothing"})
+
+    def __len__(self) -> int:
+        return len(self.diagnosis.verdicts)
+
+    def verdict(self, number: int) -> Verdict:
+        return self.diagnosis.analysis.verdict(number)
+
+    @property
+    def first_to_see(self) -> int:
+        """The first failure, else the first break, else the request with the most history."""
+        return min(self.failing or self.breaks, default=len(self))
+
+
+def _widest(texts: set[str]) -> int:
+    return max(map(cell_len, texts), default=0)

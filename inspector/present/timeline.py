@@ -1,0 +1,215 @@
+"""The timeline: a row for each request, with the columns that the width has room for."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from re import Pattern
+
+from msgspec import Struct
+
+from inspector.base.text import counted, safe
+from inspector.binding.verdict import Verdict
+from inspector.findings.finding import WORST_FIRST, Breaks
+from inspector.present.blocks import block_text
+from inspector.present.cost import money
+from inspector.present.diff_cells import cropped
+from inspector.present.lazy import LazyLines
+from inspector.present.lines import Line, Role, Span, plain_text
+from inspector.present.outline import Outline
+from inspector.present.verdict import predicted, recorded, turn_summary
+from inspector.support.cost import request_cost
+
+MARK = "◆"
+
+_GAP = Span("  ")
+_CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
+_DAY = 86_400
+
+
+class Column(Struct):
+    title: str
+    draw: Callable[[Verdict, int], Line]
+    width: int
+    """The least that is of use."""
+    widest: int = 0
+    rank: int = 0
+    """The highest rank is the first to go where there is no room."""
+
+
+def timeline_order(outline: Outline, *, by_time: bool, only_failing: bool) -> list[int]:
+    """Request numbers, with a conversation's number, negated, where its heading goes."""
+    grouped = not by_time and len(outline.conversations) > 1
+    groups = outline.conversations if grouped else {0: range(1, len(outline) + 1)}
+    shown = outline.failing | outline.breaks if only_failing else None
+    order: list[int] = []
+    for conversation, numbers in groups.items():
+        kept = numbers if shown is None else list(filter(shown.__contains__, numbers))
+        if grouped and kept:
+            order.append(-conversation)
+        order += kept
+    return order
+
+
+class TimelineRows(LazyLines):
+    """With `before`, `outline` is a what-if, and each row sets the two side by side."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        order: list[int],
+        width: int,
+        *,
+        before: Outline | None = None,
+        marked: int | None = None,
+    ) -> None:
+        self._outline, self._order, self._before, self._marked = outline, order, before, marked
+        self._columns = _fitted(self._wanted_columns(), width)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def heading(self) -> Line:
+        return self._joined(lambda column: [Span(column.title, "muted")])
+
+    def line(self, row: int) -> Line:
+        number = self._order[row]
+        if number < 0:
+            return self._conversation(-number)
+        verdict = self._outline.verdict(number)
+        return self._joined(lambda column: column.draw(verdict, column.width))
+
+    def path(self, row: int) -> str:
+        number = self._order[row]
+        return safe(str(self._outline.verdict(number).exchange.place)) if number > 0 else ""
+
+    def matches(self, row: int, pattern: Pattern[str]) -> bool:
+        """Looks in hidden columns too, and in all that the request adds to its conversation."""
+        if self._order[row] < 0:
+            return False
+        verdict = self._outline.verdict(self._order[row])
+        added = [*verdict.request.messages[-1:], *([verdict.turn.message] if verdict.turn else [])]
+        texts = [
+            turn_summary(verdict),
+            predicted(verdict).text,
+            recorded(verdict).text,
+            verdict.setting.model.id,
+            plain_text(self._causes(verdict, 0)),
+            *(block_text(block) for message in added for block in message.blocks),
+        ]
+        return any(map(pattern.search, texts))
+
+    def _joined(self, draw: Callable[[Column], Line]) -> Line:
+        line: Line = []
+        for column in self._columns:
+            line += (*cropped(draw(column), column.width, pad=True), _GAP)
+        return line[:-1]
+
+    def _wanted_columns(self) -> list[Column]:
+        outline, before = self._outline, self._before
+        digits = len(str(len(outline))) + len(MARK)
+        columns = [Column("#".rjust(digits), self._number, digits)]
+        if len(outline.conversations) > 1 and self._order[:1] > [0]:
+            width = max(4, len(str(len(outline.conversations))))
+            columns.append(Column("conv", lambda v, _: [Span(str(v.conversation))], width, rank=2))
+        if outline.has_times:
+            columns.append(Column("time UTC", _time, 8, rank=4))
+        if outline.models:
+            width = max(5, *(min(len(model.name), 20) for model in outline.models))
+            columns.append(Column("model", _model, width, rank=2 if len(outline.models) > 1 else 5))
+        columns.append(Column("turn", lambda v, _: [Span(turn_summary(v))], 20, 48, rank=1))
+        if before and len(before) == len(outline):
+            columns += _verdict_columns(before, "as captured", "")
+        if before:
+            columns += _verdict_columns(outline, "what if", "")
+        else:
+            columns += _verdict_columns(outline, "thinking", "predicted")
+        if outline.has_answers and not before:
+            width = max(outline.widest_recorded, len("recorded"))
+            columns.append(Column("recorded", lambda v, _: [recorded(v)], width))
+        if outline.widest_cause:
+            widest = outline.widest_cause
+            columns.append(Column("cause", self._causes, min(widest, 17), widest + 3, rank=3))
+        if outline.has_answers and not before:
+            columns.append(Column("cache read  written      cost", self._cost, 29, rank=6))
+        return columns
+
+    def _number(self, verdict: Verdict, width: int) -> Line:
+        mark = MARK if verdict.number == self._marked else " "
+        return [Span(mark, "path"), Span(str(verdict.number).rjust(width - 1))]
+
+    def _causes(self, verdict: Verdict, _: int) -> Line:
+        made = self._outline.diagnosis.made_in.get(verdict.number, ())
+        found = sorted(
+            (finding for finding in made if finding.breaks != "nothing"),
+            key=lambda finding: WORST_FIRST.index(finding.breaks),
+        )
+        if not found:
+            return []
+        more = f" +{len(found) - 1}" if len(found) > 1 else ""
+        return [Span(found[0].cause, _CAUSE_ROLES[found[0].breaks]), Span(more, "muted")]
+
+    def _cost(self, verdict: Verdict, _: int) -> Line:
+        cost = request_cost(self._outline.diagnosis, verdict.number)
+        if cost is None:
+            return []
+        read = f"{'miss ' if cost.miss else ''}{_tokens(cost.usage.read)}"
+        paid = "" if cost.estimated_usd is None else money(cost.estimated_usd)
+        return [
+            Span(f"{read:>10}", "warning" if cost.miss else "muted"),
+            Span(f"{_tokens(cost.usage.written):>9}{paid:>10}", "muted"),
+        ]
+
+    def _conversation(self, conversation: int) -> Line:
+        outline = self._outline
+        numbers = outline.conversations[conversation]
+        exchange = outline.verdict(numbers[0]).exchange
+        facts = [
+            counted(len(numbers), "request"),
+            safe(exchange.conversation_id),
+            safe(exchange.place.file) if outline.files > 1 else "",
+        ]
+        return [
+            Span(f"Conversation {conversation}", "title"),
+            Span("".join(f" · {fact}" for fact in facts if fact), "muted"),
+        ]
+
+
+def _verdict_columns(outline: Outline, map_title: str, title: str) -> list[Column]:
+    def cells(shown: Verdict, width: int) -> Line:
+        verdict = outline.verdict(shown.number)
+        return outline.maps[verdict.conversation].row(verdict, width)
+
+    least = max(len(map_title), min(outline.most_blocks, 12))
+    width = max(outline.widest_predicted, len(title))
+    return [
+        Column(map_title, cells, least, min(outline.most_blocks, 64)),
+        Column(title, lambda shown, _: [predicted(outline.verdict(shown.number))], width),
+    ]
+
+
+def _fitted(columns: list[Column], width: int) -> list[Column]:
+    def spare() -> int:
+        return width - sum(column.width + len(_GAP.text) for column in columns) + len(_GAP.text)
+
+    while spare() < 0 and (last := max(columns, key=lambda column: column.rank)).rank:
+        columns = [column for column in columns if column is not last]
+    room = spare()
+    while room > 0 and (growing := [each for each in columns if each.width < each.widest][:room]):
+        for column in growing:
+            column.width += 1
+        room -= len(growing)
+    return columns
+
+
+def _time(verdict: Verdict, _: int) -> Line:
+    time = verdict.exchange.time
+    if time is None:
+        return []
+    return [Span(f"{datetime.fromtimestamp(time % _DAY, UTC):%H:%M:%S}", "muted")]
+
+
+def _model(verdict: Verdict, _: int) -> Line:
+    return [Span(safe(verdict.setting.model.name), "muted")]
+
+
+def _tokens(count: int) -> str:
+    return f"{count / 1000:.0f}k" if count >= 10_000 else f"{count:,}"

@@ -1,0 +1,166 @@
+"""What the tabs share: they lay the selected request out in the background."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec import Struct
+from textual import getters
+from textual.message import Message
+
+from inspector.base.errors import InputError
+from inspector.base.text import safe
+from inspector.binding.verdict import Verdict
+from inspector.present.lazy import DrawnLines, LazyLines
+from inspector.present.lines import Role, Span
+from inspector.present.outline import Outline
+from inspector.present.wrap import wrap_all
+from inspector.ui.background import in_background
+from inspector.ui.shell import Shell
+from inspector.ui.widgets.line_view import LineView
+
+Landing = Callable[[LazyLines], int | None]
+"""Picks the row for the cursor, once the rows are there."""
+
+# How long the rows of the request before may stay on show.
+_PATIENCE = 0.15
+
+
+class Subject(Struct, frozen=True):
+    outline: Outline
+    number: int
+    marked: int | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outline.verdict(self.number)
+
+
+class Pane(LineView):
+    """One layout runs at a time, so a held key skips the requests that it passes."""
+
+    app = getters.app(Shell)
+
+    class Changed(Message):
+        """Its caption is out of date."""
+
+    class Jump(Message):
+        def __init__(self, number: int, tab: str) -> None:
+            super().__init__()
+            self.number, self.tab = number, tab
+
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self.subject: Subject | None = None
+        self.rows: LazyLines = DrawnLines([])
+        self._landing: Landing | None = None
+        self._stale = self._working = self._fresh_subject = False
+
+    @property
+    def caption(self) -> str:
+        return f"request {self.subject.number}" if self.subject else ""
+
+    def rows_for(self, subject: Subject, width: int) -> LazyLines:
+        """Runs in another thread."""
+        raise NotImplementedError
+
+    def first_row(self, rows: LazyLines) -> int:
+        return 0
+
+    def forget(self) -> None:
+        """Drops what belonged to the request before."""
+
+    def present(self, subject: Subject) -> None:
+        """The same request, judged again, keeps its place and its folds."""
+        before, self.subject = self.subject, subject
+        if before == subject:
+            return
+        same = before and before.verdict.exchange.place == subject.verdict.exchange.place
+        if same and before and before.marked == subject.marked:
+            self.lay_out()
+        else:
+            self.start_over()
+
+    def start_over(self) -> None:
+        self.forget()
+        self._fresh_subject = True
+        self.lay_out(self.first_row)
+
+    def explain(self, rows: Callable[[int], LazyLines]) -> None:
+        """Shows these instead, while there is no request to show."""
+        self.subject = None
+        self.show(rows)
+
+    def lay_out(self, landing: Landing | None = None) -> None:
+        if self.subject is None:
+            super().lay_out()
+            return
+        self._stale, self._landing = True, landing or self._landing
+        self.post_message(self.Changed())
+        if not self._working and self.columns:
+            self._working = True
+            self.run_worker(self._catch_up, name="layout")
+
+    def on_show(self) -> None:
+        if self._stale:
+            self.lay_out()
+
+    async def _catch_up(self) -> None:
+        try:
+            while self._stale and self.subject and self.columns:
+                self._stale = False
+                rows = await self._rows_in_time(self.subject, self.columns)
+                if not self._stale and self.subject:
+                    self._adopt(rows)
+        finally:
+            self._working = False
+
+    async def _rows_in_time(self, subject: Subject, width: int) -> LazyLines:
+        timer = asyncio.get_running_loop().call_later(_PATIENCE, self._admit_waiting)
+        try:
+            return await in_background(lambda: self.rows_for(subject, width))
+        except InputError as error:
+            return sentences(width, safe(str(error)), role="bad")
+        except Exception as error:
+            # The other tabs still work, and the error's text may quote the capture.
+            failure = f"This tab has a bug with this request: {type(error).__name__}."
+            return sentences(width, failure, role="bad")
+        finally:
+            timer.cancel()
+
+    def _admit_waiting(self) -> None:
+        if self._fresh_subject:
+            self.rows = sentences(self.columns, "Working…", role="muted")
+            self.set_lines(self.rows)
+
+    def _adopt(self, rows: LazyLines) -> None:
+        self.rows = rows
+        self.set_lines(rows)
+        landing, self._landing = self._landing, None
+        if self._fresh_subject:
+            self.move_to(0, top=0)
+        self._fresh_subject = False
+        if landing and (row := landing(rows)) is not None:
+            self.reveal(row)
+        self.post_message(self.Changed())
+
+
+class FoldingPane(Pane):
+    def is_open(self, key: str) -> bool:
+        raise NotImplementedError
+
+    def toggle(self, key: str) -> None:
+        raise NotImplementedError
+
+    def action_choose(self) -> None:
+        if self.rows:
+            self.action_fold(not self.is_open(self.rows.fold(self.cursor)))
+
+    def action_fold(self, opening: bool) -> None:
+        key = self.rows.fold(self.cursor) if self.rows else ""
+        if key and self.is_open(key) != opening:
+            self.toggle(key)
+            self.lay_out(None if opening else lambda rows: rows.row_of_fold(key))
+
+
+def sentences(width: int, *texts: str, role: Role = "plain") -> DrawnLines:
+    return DrawnLines(wrap_all(([Span(text, role)] for text in texts), width))

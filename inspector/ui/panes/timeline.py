@@ -1,0 +1,143 @@
+"""The list of requests."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual import getters
+from textual.binding import BindingType
+from textual.message import Message
+
+from inspector.present.lines import Line, Span
+from inspector.present.outline import Outline
+from inspector.present.timeline import TimelineRows, timeline_order
+from inspector.ui import keys
+from inspector.ui.shell import Shell
+from inspector.ui.widgets.line_view import LineView
+
+
+class Timeline(LineView):
+    BINDINGS: ClassVar[list[BindingType]] = keys.TIMELINE
+    POINTER = "▶"
+    POINTS_AT_REST = True
+
+    app = getters.app(Shell)
+
+    class Changed(Message):
+        """The selection, the mark or the rows."""
+
+    def __init__(self) -> None:
+        super().__init__(id="timeline")
+        self.outline: Outline | None = None
+        self.number = 0
+        """The selected request, or 0 while there is none."""
+        self.marked: int | None = None
+        self.steered = False
+        """Whether the user has chosen a request. Until then, the first failure is selected."""
+        self._before: Outline | None = None
+        self._by_time = self._only_failing = False
+        self._order: list[int] = []
+
+    @property
+    def heading(self) -> Line:
+        columns = self.lines.heading() if isinstance(self.lines, TimelineRows) else []
+        return [Span(" " * len(self.POINTER)), *columns]
+
+    @property
+    def caption(self) -> str:
+        facts = [
+            "failing only" if self._only_failing else "",
+            "by time" if self._by_time else "",
+            f"{self.marked} marked" if self.marked else "",
+            f"{self.number:,} of {len(self.outline):,}" if self.outline else "",
+        ]
+        return " · ".join(filter(None, facts))
+
+    def present(self, outline: Outline, before: Outline | None = None) -> None:
+        """With `before`, `outline` is a what-if of it."""
+        old, self.outline, self._before = self.outline, outline, before
+        self.marked = _same_request(old, self.marked, outline)
+        kept = _same_request(old, self.number, outline) or min(self.number, len(outline))
+        self.number = kept if self.steered and kept else outline.first_to_see
+        self._arrange()
+
+    def select(self, number: int) -> None:
+        self.steered = True
+        if number not in self._order:
+            self._only_failing, self.number = False, number
+            self._arrange()
+        self.reveal(self._order.index(number))
+
+    def next_break(self, step: int) -> None:
+        """In the order on show, and round again from the other end."""
+        breaks = self.outline.breaks if self.outline else set()
+        ahead = self._order[self.cursor + 1 :] + self._order[: self.cursor]
+        if number := next(filter(breaks.__contains__, ahead[::step]), None):
+            self.select(number)
+        else:
+            self.app.say(
+                "There is no other break." if breaks else "Nothing breaks in this capture."
+            )
+
+    def move_to(self, row: int, *, top: int | None = None) -> None:
+        """A conversation's heading cannot be selected, so the cursor goes past it."""
+        row = max(0, min(row, len(self._order) - 1))
+        if self._order and self._order[row] < 0:
+            row += -1 if 0 < row == self.cursor - 1 and top is None else 1
+        super().move_to(row, top=top)
+        if self._order and self._order[row] != self.number:
+            self.number, self.steered = self._order[row], True
+            self.post_message(self.Changed())
+
+    def action_filter(self) -> None:
+        if self.outline and not (self.outline.failing or self.outline.breaks or self._only_failing):
+            self.app.say("No request fails.")
+            return
+        self._only_failing = not self._only_failing
+        self._arrange()
+
+    def action_order(self) -> None:
+        self._by_time = not self._by_time
+        self._arrange()
+
+    def action_mark(self) -> None:
+        self.marked = None if self.marked == self.number else self.number or None
+        self.steered = True
+        self.lay_out()
+        self.post_message(self.Changed())
+        if self.marked:
+            self.app.say(f"Select another request: the Diff tab compares it with {self.marked}.")
+
+    def _arrange(self) -> None:
+        if self.outline is None:
+            return
+        outline = self.outline
+        self._only_failing &= bool(outline.failing or outline.breaks)
+        order = timeline_order(outline, by_time=self._by_time, only_failing=self._only_failing)
+        if order and self.number not in order:
+            self.number = min((n for n in order if n > 0), key=lambda n: abs(n - self.number))
+        # The selection keeps its place on the screen, or out of it, whatever comes in above.
+        distance = self.cursor - self.scroll_offset.y
+        was_filled, self._order = bool(self._order), order
+        self.cursor = order.index(self.number) if order else 0
+        self.show(self._rows, keep_place=True)
+        if was_filled and self.steered:
+            self.move_to(self.cursor, top=self.cursor - distance)
+        else:
+            self.reveal(self.cursor)
+        self.post_message(self.Changed())
+
+    def _rows(self, width: int) -> Sequence[Line]:
+        if not self.outline:
+            return []
+        before, marked = self._before, self.marked
+        return TimelineRows(self.outline, self._order, width, before=before, marked=marked)
+
+
+def _same_request(old: Outline | None, number: int | None, new: Outline) -> int | None:
+    """A request that arrives late takes its place in send order, and renumbers those after it."""
+    if not old or not number:
+        return None
+    place = old.verdict(number).exchange.place
+    verdicts = new.diagnosis.verdicts
+    nearest_first = verdicts[number - 1 :] + verdicts[: number - 1]
+    return next((each.number for each in nearest_first if each.exchange.place == place), None)

@@ -1,0 +1,76 @@
+"""What every screen gets from the app: its look, its keys and the clipboard."""
+
+import traceback
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.app import App
+from textual.filter import LineFilter
+from textual.notifications import SeverityLevel
+
+from inspector.base.errors import InputError
+from inspector.base.text import counted, safe, utf8, visible
+from inspector.settings import Settings, settings_path
+from inspector.ui import keys
+from inspector.ui.background import in_background
+from inspector.ui.look import COLOURLESS, DARK, LIGHT, AsciiSymbols
+
+
+class Shell(App[None], inherit_bindings=False):
+    TITLE = "thinking-inspector"
+
+    def __init__(self, settings: Settings) -> None:
+        self._symbols = [AsciiSymbols()] if settings.ascii else []
+        super().__init__()
+        self.settings = settings
+        self.animation_level = "none"
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        try:
+            keys.check_keymap(settings.keys)
+            if settings.theme and settings.theme not in self.available_themes:
+                names = ", ".join(sorted(self.available_themes))
+                raise InputError(f"theme: there is no {settings.theme!r}. Choose from {names}")
+        except InputError as error:
+            raise InputError(f"{settings_path()}: {error}") from None
+        self.theme = COLOURLESS if self.no_color else settings.theme or DARK.name
+
+    def on_load(self) -> None:
+        self.set_keymap(self.settings.keys)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._symbols]
+
+    def key_for(self, id: str) -> str:
+        """The key to name in a hint, as the user has set it."""
+        return keys.keys_of(keys.by_id()[id], self.settings.keys)[0]
+
+    def say(self, text: str, severity: SeverityLevel = "information") -> None:
+        self.clear_notifications()
+        self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 30)
+
+    async def copy(self, text: str) -> None:
+        """By both routes, since the terminal's works over SSH and the system's in any terminal."""
+        # What is pasted into a shell must not be able to end the paste and go on as keys.
+        lines = (map(visible, line.split("\t")) for line in text.splitlines())
+        text = "\n".join(map("\t".join, lines))
+        self.copy_to_clipboard(text)
+        size = counted(len(utf8(text)), "byte")
+        if await in_background(lambda: _copy_natively(text)):
+            self.say(f"Copied {size}.")
+        else:
+            self.say(f"Sent {size} to the terminal. If it does not paste, hold shift and drag.")
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which hold the capture."""
+        self.panic(Text("\n".join(map(safe, traceback.format_exc().splitlines()))))
+
+
+def _copy_natively(text: str) -> bool:
+    import pyperclip
+
+    try:
+        pyperclip.copy(text)
+    except (pyperclip.PyperclipException, OSError):
+        return False
+    return True

@@ -1,0 +1,106 @@
+"""Strips one row high: a rule with tabs, a status, the keys."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual import events, getters
+from textual.strip import Strip
+from textual.widget import Widget
+
+from inspector.present.diff_cells import cropped
+from inspector.present.lines import Line, Span, plain_text
+from inspector.present.wrap import cells
+from inspector.ui import keys
+from inspector.ui.look import styles_of
+from inspector.ui.shell import Shell
+
+
+class Item(NamedTuple):
+    line: Line
+    action: str = ""
+    """Run on the screen when the item is clicked."""
+
+    @property
+    def width(self) -> int:
+        return cells(plain_text(self.line))
+
+
+class Bar(Widget):
+    DEFAULT_CSS = "Bar { height: 1; } Bar.panel { background: $panel; }"
+    ALLOW_SELECT = False
+
+    def __init__(
+        self,
+        items: Callable[[int], Sequence[Item]],
+        *,
+        id: str | None = None,
+        classes: str | None = None,
+    ) -> None:
+        """`items` is asked, with the width, each time that the bar is refreshed."""
+        super().__init__(id=id, classes=classes)
+        self._items = items
+
+    @property
+    def line(self) -> Line:
+        width = self.size.width
+        return cropped([span for item in self._items(width) for span in item.line], width, pad=True)
+
+    def render_line(self, y: int) -> Strip:
+        return Strip(styles_of(self.app).segments(self.line, self.rich_style))
+
+    async def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for item in self._items(self.size.width):
+            edge += item.width
+            if event.x < edge:
+                if item.action:
+                    await self.app.run_action(item.action, self.screen)
+                return
+
+
+class KeyBar(Bar):
+    """The keys that apply, those of the focused pane first, for as long as there is room."""
+
+    app = getters.app(Shell)
+
+    def __init__(self, leaving: Callable[[], str] = lambda: "back") -> None:
+        """`leaving` says what the key that closes would do now."""
+        super().__init__(self._keys, classes="panel")
+        self._leaving = leaving
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def _keys(self, width: int) -> list[Item]:
+        always = [self._key("help", "help"), self._key("close", self._leaving())]
+        room = width - sum(item.width for item in always)
+        active = {
+            each.binding.action: each.binding for each in self.screen.active_bindings.values()
+        }
+        items = []
+        for binding in active.values():
+            if binding.show:
+                key = keys.keys_of(binding, self.app.settings.keys)[0]
+                item = _key_item(key, binding.description, binding.key)
+                if item.width > room:
+                    break
+                items.append(item)
+                room -= item.width
+        return [*items, Item([Span(" " * room)]), *always]
+
+    def _key(self, id: str, label: str) -> Item:
+        key = self.app.settings.keys.get(id, keys.by_id()[id].key).split(",")[0]
+        return _key_item(self.app.key_for(id), label, key)
+
+
+def rule(items: Sequence[Item], caption: str, width: int, *, focused: bool) -> list[Item]:
+    """A line across the screen, heavy where its pane has the focus."""
+    stroke = Span("━", "path") if focused else Span("─", "muted")
+    room = width - sum(item.width for item in items) - 1
+    end = cropped([Span(f" {caption} ", "muted")], room - 2) if caption and room > 8 else []
+    fill = room - cells(plain_text(end)) - 1
+    return [Item([stroke]), *items, Item([Span(stroke.text * fill, stroke.role), *end, stroke])]
+
+
+def _key_item(shown: str, label: str, key: str) -> Item:
+    return Item([Span(f" {shown}", "path"), Span(f" {label} ")], f"app.simulate_key({key!r})")
