@@ -1,44 +1,64 @@
-"""Masks credentials wherever they appear, keeping every offset as it was."""
+"""Masks credentials wherever they appear, keeping every offset and line as it was.
+
+Masking takes linear time: a repeat is bounded, or cannot run past its pattern's next opening.
+"""
 
 import re
 from functools import cache
 
-_NAME = (
-    r"(?:authorization|cookie|api[-_]?key|apikey|(?:access|auth|refresh|session|security|id)"
-    r"[-_]?token|secret(?:[-_]?access)?(?:[-_]?key)?|private[-_]?key|passw(?:or)?d)"
-)
-# A quote, escaped any number of times: bodies are often JSON inside JSON.
-_QUOTE = r"""\\*["']"""
-_QUOTED = r"""((?:[^"'\\\n]|\\/)+)"""
+# Bodies are often JSON inside JSON, so a quote or a line break may be escaped several times.
+_QUOTE = r"""\\{0,15}+["']"""
+_BREAK = r"(?:\r?\n|(?:\\{1,8}+r)?\\{1,8}+n)"
+_OPENING = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+_GAP = rf"(?:{_BREAK}|\s)*+"
 
-# Each pattern's one group is the secret. Beside it are words of which it needs one, because
-# searching for a word is far quicker than running the pattern.
-_NAMES = ("authorization", "cookie", "key", "token", "secret", "passw")
+_NAME = (
+    r"(?:authorization|cookie|(?:api|access|account|private|secret|subscription)[-_]?key"
+    r"|token|secret|pass(?:w(?:or)?d|phrase))"
+    # A variable's name may go on, as in AWS_BEARER_TOKEN_BEDROCK.
+    r"(?-i:(?<=[A-Z])_[A-Z\d_]{1,32}+)?"
+)
+_QUOTED = rf"b?(?P<quote>{_QUOTE})(?P<secret>(?:(?!(?P=quote))(?:[^\\\n]|\\[^n\n]))++)"
+_TO_LINE_END = r"""(?P<secret>(?:[^\r\n"\\]|\\/)++)"""
+_NOT_A_CALL = r"(?![\w.]{1,80}+[(\[])"
+
+# Beside each pattern are words of which it needs one, because searching for a word is far
+# quicker than running the pattern.
+_NAMES = ("authorization", "cookie", "key", "token", "secret", "pass")
 _PATTERNS = (
-    (("sk-",), r"(?:\b|(?<=\\[nrt]))sk-(?:ant-)?([\w.-]{8,})"),
-    (("bearer ",), r"(?i)bearer ((?=[a-z]*[\d._~+/=-])[\w.~+/=-]{8,})"),
-    (("akia", "asia"), r"(?<![A-Z0-9+/])A[KS]IA([A-Z0-9]{16})\b"),
-    (("absk", "bedrock-api-key-"), r"\b(?:ABSK|bedrock-api-key-)([A-Za-z0-9+/=]{20,})"),
-    (("ghp_", "gho_", "ghs_", "ghu_", "github_pat_"), r"(?:gh[posu]_|github_pat_)(\w{20,})"),
-    (("xox", "glpat-", "_live_"), r"(?:xox[abprs]-|glpat-|[sr]k_live_)([\w-]{10,})"),
-    (("aiza", "ya29."), r"\b(?:AIza|ya29\.)([\w.-]{30,})"),
-    (("eyj",), r"\beyJ([\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
-    (("private key-",), r"PRIVATE KEY-----((?:[\w+/=\s:,]|\\+[nr/])+)"),
-    (("://",), r"://[^/\s:@\"']{0,256}:([^/\s@\"']{1,256})@"),
+    (("sk-",), r"(?:\b|(?<=\\[nrt])|(?=sk-ant-))sk-(?:ant-)?(?P<secret>[\w.-]{8,})"),
+    (("bearer ",), r"(?i)bearer (?P<secret>(?=[a-z]*+[\d._~+/=-])[\w.~+/=-]{8,})"),
+    (("akia", "asia"), r"(?<![A-Z0-9+/])A[KS]IA(?P<secret>[A-Z0-9]{16})\b"),
+    (("absk", "bedrock-api"), rf"{_OPENING}(?:ABSK|bedrock-api-key-)(?P<secret>[\w+/=]{{20,}})"),
+    (("ghp_", "gho_", "ghs_", "ghu_", "_pat_"), r"(?:gh[posu]_|github_pat_)(?P<secret>\w{20,})"),
+    (("xox", "glpat-", "_live_"), r"(?:xox[abprs]-|glpat-|[sr]k_live_)(?P<secret>[\w-]{10,})"),
+    (("aiza", "ya29."), rf"{_OPENING}(?:AIza|ya29\.)(?P<secret>[\w.-]{{30,}})"),
+    (("eyj",), rf"{_OPENING}eyJ(?P<secret>[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]*)"),
+    (
+        ("private key",),
+        r"BEGIN [A-Z ]{0,16}PRIVATE KEY(?: BLOCK)?-----"
+        r"(?P<secret>(?:[\w+/=\s:,.]|\\++[nr/]|-(?!-))++)",
+    ),
+    (("://",), r"://[^/\s:@\"']{0,256}+:(?P<secret>[^/\s\"']{1,256})@"),
     (
         ("sig", "key=", "token=", "credential="),
-        r"(?i)(?:[?&]|\\u0026)(?:[\w-]{0,32}(?:signature|credential|token)|sig|key)=([^&\s\"'\\]+)",
+        r"(?i)(?:[?&]|\\u0026)(?:[\w-]{0,32}(?:signature|credential|token)|sig|key)="
+        r"(?P<secret>[^&\s\"'\\]+)",
     ),
-    # {"name": "x-api-key", "value": "..."}, and the same pair in YAML.
-    (_NAMES, rf"(?i){_NAME}{_QUOTE},\s*{_QUOTE}value{_QUOTE}:\s*{_QUOTE}{_QUOTED}"),
-    (_NAMES, rf"(?i){_NAME}\r?\n\s*value: ([^\n]+)"),
+    # {"name": "x-api-key", "value": "..."}
+    (_NAMES, rf"(?i){_NAME}{_QUOTE},{_GAP}{_QUOTE}value{_QUOTE}:{_GAP}{_QUOTED}"),
     # "x-api-key": "...", also as a one-item list or a pair.
-    (_NAMES, rf"(?i){_NAME}(?:{_QUOTE})?\s*[:=]\s*\[?\s*b?{_QUOTE}{_QUOTED}"),
-    (_NAMES, rf"(?i)[\[(]\s*b?{_QUOTE}[\w-]{{0,32}}{_NAME}{_QUOTE},\s*b?{_QUOTE}{_QUOTED}"),
-    # Header lines, YAML header lists and environment assignments.
-    (_NAMES, r"(?i)(?:authorization|cookie):(?:\s+-)?[ \t]+(?![\"'{\[])([^\n\"'\\]+)"),
-    (_NAMES, rf"(?i){_NAME}:\s+- ([^\n]+)"),
-    (_NAMES, rf"(?i){_NAME}(?:=|:[ \t]*)([\w.~+/=@!#$%^*-]{{6,}})(?![\w.(\[])"),
+    (_NAMES, rf"(?i){_NAME}(?:{_QUOTE})? *+[:=]{_GAP}(?:[\[-]{_GAP})?{_QUOTED}"),
+    (_NAMES, rf"(?i)[\[(]{_GAP}b?{_QUOTE}[\w-]{{0,32}}{_NAME}{_QUOTE},{_GAP}{_QUOTED}"),
+    # YAML's header lists and pairs.
+    (_NAMES, rf"(?i){_NAME}(?::{_GAP}-|{_BREAK} *+value:) (?:{_QUOTE})?{_TO_LINE_END}"),
+    # Header lines, whose values hold spaces.
+    (_NAMES, rf"(?i)(?:authorization|cookie):[ \t]++(?![-'{{\[]){_TO_LINE_END}"),
+    # Assignments.
+    (
+        _NAMES,
+        rf"(?i){_NAME}(?: *+=(?!=)|:)[ \t]*+{_NOT_A_CALL}(?P<secret>[\w.~+/=@!#$%^*-]{{6,}})",
+    ),
 )
 
 
@@ -62,5 +82,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _masked(match: re.Match[str]) -> str:
-    start, end = (edge - match.start() for edge in match.span(1))
-    return match[0][:start] + "*" * (end - start) + match[0][end:]
+    start, end = (edge - match.start() for edge in match.span("secret"))
+    stars = "\n".join("*" * len(line) for line in match["secret"].split("\n"))
+    return match[0][:start] + stars + match[0][end:]

@@ -9,7 +9,7 @@ from inspector.diff.model import Change, Diff, Value
 _MOST_CHANGES, _MOST_EDITS, _MOST_PHRASES = 6, 3, 60
 _REACH = 120
 _SHORTEST = 5
-_CHANGED_LINE, _LINE_ABOVE = 1.0, 0.25
+_CHANGED_LINE, _LINE_ABOVE = 1.0, 0.1
 # A template fills in what has digits, and source code spells quotes and escapes in its own way.
 _NOT_LITERAL = r"""(?:[\w:./+-]*\d[\w:./+-]*|\\.|[\r\n\t"'`{}\[\]])+"""
 _API_WORDS = frozenset(

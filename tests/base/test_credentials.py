@@ -27,7 +27,10 @@ SELF_EVIDENT = [
     "ya29.{}",
     "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
     "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+    "-----BEGIN EC PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{}\n-----END EC PRIVATE KEY-----",
+    "key%3Dsk-ant-api03-{}",
     "postgres://app:{}@db.example/orders",
+    "postgres://app:p@{}@db.example/orders",
     "https://files.example/a.png?X-Amz-Signature={}&x=1",
     "https://files.example/a.png?sv=1&sig={}",
     "https://gateway.example/v1?key={}",
@@ -57,6 +60,11 @@ NAMED = [
     "AWS_BEARER_TOKEN_BEDROCK={}",
     "GITHUB_TOKEN={}",
     'password = "{}"',
+    'password = "it\'s {}"',
+    '{{\n  "name": "x-api-key",\n  "value": "{}"\n}}',
+    '{{"x-api-key": [\n  "{}"\n]}}',
+    "x-api-key:\r\n  - '{}'",
+    "DefaultEndpointsProtocol=https;AccountKey={}",
 ]
 
 
@@ -73,6 +81,11 @@ def test_secret_is_masked_however_deep_in_json_it_is(template, nesting):
     assert "after" in masked
 
 
+def test_a_private_key_keeps_its_lines():
+    text = "-----BEGIN " + "PRIVATE KEY-----\nabc\nde\n-----END PRIVATE KEY-----\n"
+    assert mask_credentials(text) == text.replace("abc\nde", "***\n**")
+
+
 def test_access_key_id_is_masked():
     assert mask_credentials("AKIA" + "EXAMPLE0" * 2) == "AKIA" + "*" * 16
 
@@ -86,6 +99,8 @@ def test_access_key_id_is_masked():
         "a risk-assessment of the task-scheduler",
         "the bearer of bad news",
         "api_key=load_key(path)",
+        "MAX_TOKENS=1600000, token_count: 1234567",
+        "if token == expected_value:",
         "https://example.com:8080/docs?page=2",
     ],
 )
