@@ -89,12 +89,18 @@ def check(
         if value is not None and value not in get_args(kind):
             raise InputError(f"{name} must be {' or '.join(get_args(kind))}, not {value!r}")
     settings = load_settings()
-    options = Options(account, settings.account, behavior, model, settings.catalog())
+    options = Options(
+        account=account,
+        assumed_account=settings.account,
+        behavior=behavior,
+        model=model,
+        catalog=settings.catalog(),
+    )
     return Result(diagnose(_capture(source, format), options))
 
 
 def _capture(source: Any, format: str | None) -> Capture:
-    items = [source] if isinstance(source, str | PathLike | Mapping) else list(source)
+    items: list[Any] = [source] if isinstance(source, str | PathLike | Mapping) else list(source)
     if not items:
         raise InputError("there is nothing to check: the list is empty")
     if all(isinstance(item, str | PathLike) for item in items):

@@ -10,7 +10,7 @@ from inspector.cli.output import warn
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.settings import load_settings
 
-FILE_COMPLETION: dict[str, str] = {}
+FILE_COMPLETION: dict[str, object] = {}
 """Filled in by the `completion` command, so that no other has to import shtab."""
 _MOST_PROBLEMS_SHOWN = 50
 

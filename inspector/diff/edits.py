@@ -118,10 +118,15 @@ class Differ:
         return inside_character(self._before, old) or inside_character(self._after, new)
 
     def _whole_lines(self, edit: Edit, floor: int) -> Edit:
-        """Slide an added line that begins like its neighbour back to where lines begin."""
+        """Slide an added line that begins or ends like its neighbour to where lines begin."""
         if edit.before and edit.after:
             return edit
         data, span = (self._before, edit.before) if edit.before else (self._after, edit.after)
+        at_line_end = self._before.startswith(b"\n", edit.before.start) and self._after.startswith(
+            b"\n", edit.after.start
+        )
+        if at_line_end and data.startswith(b"\n", span.stop) and data[span.stop - 1] != ord("\n"):
+            return _moved(edit, 1, 1)
         earliest = span.start - (edit.before.start - floor)
         back = span.start - data.rfind(b"\n", earliest, span.start) - 1
         opening = b"\n" + data[span.start - back : span.start]

@@ -61,6 +61,11 @@ class Stretch(Struct, frozen=True):
     def indices(self) -> range:
         return self.before if self.kind == "removed" else self.after
 
+    def main_block(self, index: int) -> Change:
+        """The block that best says which item this is."""
+        blocks = self.contents(index)
+        return next((block for block in blocks if block.effect != "thinking"), blocks[0])
+
 
 class Diff(Struct, frozen=True):
     entries: tuple[Change | Stretch, ...]

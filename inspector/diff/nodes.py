@@ -20,6 +20,7 @@ Normaliser = Callable[[JsonObject], JsonObject | None]
 
 # The field that a reader wants to see of a whole block. The others go in a note.
 _MAIN_FIELDS = ("text", "thinking", "input", "content", "source")
+_UNSAID = ("type", "signature")
 
 
 class Node(Struct, frozen=True):
@@ -81,7 +82,7 @@ class Node(Struct, frozen=True):
         main = next((key for key in _MAIN_FIELDS if key in self.value), None)
         if main is None:
             return self.shown(), ""
-        others = {key: item for key, item in self.value.items() if key not in (main, "type")}
+        others = {key: item for key, item in self.value.items() if key not in (main, *_UNSAID)}
         note = f"{self.kind} {dumps(others).decode()}" if others else self.kind
         shown = self.field(main)
         match shown.value:

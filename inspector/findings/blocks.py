@@ -7,12 +7,12 @@ from inspector.base.jsonio import text_at
 from inspector.base.text import counted, safe
 from inspector.binding.analysis import Analysis
 from inspector.binding.fate import LINKS, REPLAYED
-from inspector.binding.records import Flaw, Slot
+from inspector.binding.records import Flaw, Slot, Turn
 from inspector.binding.signatures import is_masked
 from inspector.binding.verdict import Verdict
 from inspector.findings.clue import Clue, no_evidence
 from inspector.findings.evidence import Evidence, message_evidence, parameter_evidence
-from inspector.findings.wording import listed
+from inspector.findings.wording import NOT_AS_RETURNED, listed
 
 
 def chain_clue(slot: Slot, now: Verdict, analysis: Analysis) -> Clue:
@@ -47,7 +47,7 @@ def chain_clue(slot: Slot, now: Verdict, analysis: Analysis) -> Clue:
         against=then.number,
         details=[f"The block at {slot.path} no longer follows the one it followed when made."],
         habit=True,
-        absent=(absent,),
+        absent=(absent, *(sent_now - sent_then if cause == "predecessor_restored" else ())),
         evidence=_thinking_evidence(culprit, then, now),
     )
 
@@ -59,7 +59,7 @@ def regrouped_clue(slot: Slot, now: Verdict) -> Clue:
     return Clue(
         cause="reply_rewritten",
         path=slot.path,
-        headline=f"the reply was not sent back as it was returned: {damage}",
+        headline=f"{NOT_AS_RETURNED}: {damage}",
         identity=slot.block,
         against=slot.block.origin,
         habit=True,
@@ -71,6 +71,11 @@ def signature_clue(slot: Slot, now: Verdict) -> Clue:
     assert slot.index is not None
     block, value = slot.block, now.request.messages[slot.message].blocks[slot.index]
     sent = text_at(value, "signature") or text_at(value, "data")
+    if not sent and _has_extra_thinking(slot, now):
+        clue = regrouped_clue(slot, now)
+        clue.headline = f"{NOT_AS_RETURNED}: a block was split, as if for each delta of its stream"
+        clue.floor = "request"
+        return clue
     if block.producer and block.producer.other_vendor:
         how = f"was made by another vendor's model, {safe(block.producer.id)}"
     elif not sent:
@@ -151,10 +156,18 @@ def reworded_clues(then: Verdict | None, now: Verdict) -> Iterator[Clue]:
             return
 
 
+def _turn_of(slot: Slot, now: Verdict) -> Turn:
+    return next(turn for index, turn in reversed(now.layout.turns) if index == slot.message)
+
+
+def _has_extra_thinking(slot: Slot, now: Verdict) -> bool:
+    turn, sent = _turn_of(slot, now), now.request.messages[slot.message]
+    return turn.returned and len(sent.thoughts) > len(turn.message.thoughts) > 0
+
+
 def _reply_evidence(slot: Slot, now: Verdict) -> Evidence:
     """The turn as it was first known, against the turn as it is sent now."""
-    turn = next(turn for index, turn in reversed(now.layout.turns) if index == slot.message)
-    before = (*now.request.messages[: slot.message], turn.message)
+    before = (*now.request.messages[: slot.message], _turn_of(slot, now).message)
     return message_evidence(now.request, before, slot.message + 1, [slot.message], [slot.message])
 
 

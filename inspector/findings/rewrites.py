@@ -7,7 +7,7 @@ from inspector.base.jsonio import JsonObject
 from inspector.findings.clue import Clue
 from inspector.findings.looks import looks_like, lost_only_tagged_text, text_of
 from inspector.findings.window import Window
-from inspector.findings.wording import listed
+from inspector.findings.wording import NOT_AS_RETURNED, listed
 from inspector.prompt.message import Message, nested_blocks
 
 _MEDIA = ("image", "document")
@@ -51,7 +51,10 @@ def reply_clue(window: Window) -> Clue | None:
     if not window.is_reply:
         return None if same or len(window.turn) > 1 else rewrite_clue(window, old_index, new_index)
     lost_marker = "fallback" in old.kinds and "fallback" not in new.kinds
-    if (same and not lost_marker) or (len(window.turn) == 1 and _is_continued(old, new)):
+    superseded = "fallback" in old.kinds and _thinks_before_fallback(new)
+    if (same and not lost_marker and not superseded) or (
+        len(window.turn) == 1 and _is_continued(old, new)
+    ):
         return None
     clue = rewrite_clue(window, old_index, new_index)
     # No later block was bound to the reply as returned, and it was not yet cached.
@@ -59,7 +62,7 @@ def reply_clue(window: Window) -> Clue | None:
     clue.evidence = window.evidence([old_index], window.turn)
     if clue.cause == "compaction_summary":
         return clue
-    clue.headline = f"the reply was not sent back as it was returned: {_damage(window, old, new)}"
+    clue.headline = f"{NOT_AS_RETURNED}: {_damage(window, old, new)}"
     clue.cause = "fallback_mishandled" if "fallback" in old.kinds else "reply_rewritten"
     return clue
 
@@ -130,11 +133,17 @@ def _is_continued(reply: Message, sent: Message) -> bool:
     return paused and len(replayed) > len(returned) and replayed[: len(returned)] == returned
 
 
+def _thinks_before_fallback(message: Message) -> bool:
+    return any("fallback" in message.kinds[thought.index :] for thought in message.thoughts[:1])
+
+
 def _damage(window: Window, old: Message, new: Message) -> str:
     if len(window.turn) > 1:
         return "it was split into several turns"
     if "fallback" in old.kinds and "fallback" not in new.kinds:
         return "its fallback block is missing"
+    if _thinks_before_fallback(new):
+        return "thinking from ahead of its fallback block was kept"
     gone = Counter(old.kinds[index] for index in _only_in(old, new))
     come = Counter(new.kinds[index] for index in _only_in(new, old))
     if gone == come and old.calls != new.calls:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from inspector.base.text import preview
 
+NOT_AS_RETURNED = "the reply was not sent back as it was returned"
+
 _MOST_NAMES = 4
 
 

@@ -65,9 +65,8 @@ def conclusion(diagnosis: Diagnosis) -> Line:
     failing = sum(verdict.fails for verdict in verdicts)
     unknown = sum(bool(UNKNOWN.count(v.fates)) or not v.whole for v in verdicts)
     if failing:
-        lost = f", and {counted(diagnosis.lost_blocks, 'block')} with them"
-        share = f"{failing:,} of {counted(len(verdicts), 'request')}"
-        text = f"Fails: {share}{lost if diagnosis.lost_blocks else ''}."
+        text = f"Failing: {failing:,} of {counted(len(verdicts), 'request')}"
+        text += f", {counted(lost, 'thinking block')}." if (lost := diagnosis.lost_blocks) else "."
         line = [Span(text, "bad")]
     elif not any(JUDGED.count(verdict.fates) for verdict in verdicts):
         what = "no block could be judged" if unknown else "no thinking was sent back"

@@ -31,11 +31,7 @@ def excerpts(finding: Finding, most: int = 3) -> list[Excerpt]:
 
 def _changes(finding: Finding) -> Iterator[Change]:
     for entry in finding.evidence().entries:
-        if isinstance(entry, Stretch):
-            blocks = entry.contents(entry.indices[0])
-            yield from ([b for b in blocks if b.effect != "thinking"] or blocks)[:1]
-        else:
-            yield entry
+        yield entry.main_block(entry.indices[0]) if isinstance(entry, Stretch) else entry
 
 
 def _excerpts(change: Change) -> Iterator[Excerpt]:

@@ -1,8 +1,11 @@
 """A finding as a compiler would put it: cause, place, changed bytes, cost and advice."""
 
-from inspector.base.text import counted, safe
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from inspector.base.text import counted, preview, safe
 from inspector.binding.fate import FAILING
-from inspector.diff.model import Diff
+from inspector.diff.model import Change, Diff, Stretch, Value
 from inspector.findings.causes import advice
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding, Look
@@ -17,6 +20,7 @@ BREAKS: dict[Breaks, Span] = {
 }
 _ARTICLES: dict[Look, str] = {"id": "an", "invisible character": "an"}
 _MOST_ROWS = 14
+_MOST_MESSAGES = 4
 _MOST_LISTED = 5
 
 
@@ -56,18 +60,37 @@ def _place(finding: Finding, diagnosis: Diagnosis) -> Line:
 
 
 def _evidence(diff: Diff, width: int, carets: bool) -> list[Line]:
-    if not diff.entries:
-        return []
+    rows = chain.from_iterable(_entry_lines(entry, width, carets) for entry in diff.entries)
+    lines = list(islice(rows, _MOST_ROWS + 1))
+    if len(lines) > _MOST_ROWS:
+        lines[-1] = [Span("… the diff has the rest", "muted")]
+    return lines
+
+
+def _entry_lines(entry: Change | Stretch, width: int, carets: bool) -> Iterator[Line]:
     # Imported late: a clean capture has no diff to draw.
     from inspector.present.diff import DiffOptions, DiffRows
 
-    rows = DiffRows(diff, DiffOptions(width=width, side_by_side=False, context=0, carets=carets))
-    first = rows.changes[0] if rows.changes else len(rows)
-    shown = [index for index in range(first, len(rows)) if not rows.fold(index)]
-    lines = [rows[index] for index in shown[:_MOST_ROWS]]
-    if len(shown) > _MOST_ROWS:
-        lines.append([Span("… the diff has the rest", "muted")])
-    return lines
+    options = DiffOptions(width=width, side_by_side=False, context=0, carets=carets)
+    rows = DiffRows(Diff((entry,)), options)
+    start = rows.changes[0] if rows.changes else len(rows)
+    shown = (rows[index] for index in range(start, len(rows)) if not rows.fold(index))
+    if isinstance(entry, Stretch) and entry.path == "messages":
+        yield from islice(shown, 1)
+        yield from (_gist(entry, index, width) for index in entry.indices[:_MOST_MESSAGES])
+    else:
+        yield from shown
+
+
+def _gist(stretch: Stretch, index: int, width: int) -> Line:
+    """A whole message that came or went needs one line to be known by."""
+    from inspector.present.diff_cells import Side, cropped
+
+    block = stretch.main_block(index)
+    side = Side(block.before or block.after or Value("", b""), ())
+    opening = preview(side.text(range(min(len(side.data), 4 * width))), 2 * width)
+    text = Span(f"- {opening}", "removed") if block.before else Span(f"+ {opening}", "added")
+    return cropped([text], width)
 
 
 def _looks(finding: Finding) -> list[str]:
@@ -83,7 +106,8 @@ def _cost(finding: Finding, diagnosis: Diagnosis) -> list[str]:
         numbers = [str(each.request) for each in finding.occurrences]
         if len(numbers) > _MOST_LISTED:
             numbers[_MOST_LISTED - 2 : -1] = ["…"]
-        sentences.append(f"It happens {len(finding.occurrences):,} times: {', '.join(numbers)}.")
+        times = counted(len(finding.occurrences), "time")
+        sentences.append(f"It happens {times}, in requests {', '.join(numbers)}.")
     if finding.blocks:
         blocks = set(finding.blocks)
         failing = diagnosis.analysis.verdict(finding.request).slots(FAILING)
