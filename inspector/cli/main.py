@@ -18,6 +18,9 @@ COMMANDS = {
     "check": "print verdicts and findings",
     "diff": "compare two requests, down to their bytes",
     "explain": "say what a cause or a pasted error means",
+    "fix": "replay a session as corrected code would have sent it",
+    "repair": "write one request body that can be sent now",
+    "report": "write a report for a ticket, as Markdown or HTML",
     "completion": "print a shell completion script",
 }
 

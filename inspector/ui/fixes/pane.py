@@ -13,13 +13,14 @@ from textual.message import Message
 
 from inspector.base.files import check_output
 from inspector.base.text import safe
+from inspector.capture.native_writer import exchange_line
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
 from inspector.fixes.library.cut import cut, cut_points
 from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.ranking import RankedFix, best_first
-from inspector.fixes.saving import save_repair, save_whatif, whatif_record
+from inspector.fixes.saving import save_repair, save_whatif
 from inspector.fixes.whatif import WhatIf
 from inspector.fixes.workshop import Stage, Workshop
 from inspector.present.fix import LANGUAGES, Language
@@ -270,7 +271,7 @@ class FixesPane(Vertical, can_focus=True):
             self._copy(code, f"the {LANGUAGES[self._language]} code")
 
     def action_copy_whatif(self) -> None:
-        record = whatif_record(self._stage.verdict(self._number))
+        record = exchange_line(self._stage.verdict(self._number).exchange)
         self._copy(record.decode(), "the simulated request, which cannot be sent")
 
     def _copy(self, text: str, what: str) -> None:
