@@ -1,0 +1,55 @@
+"""Write a report for a ticket: Markdown, or one HTML page that loads nothing.
+
+It quotes short excerpts around each change, with credentials masked.
+
+exit codes: 0 the report is written, 2 the call is wrong or some input could not be read
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from inspector.base.errors import InputError
+from inspector.base.files import check_output
+from inspector.cli import output
+from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
+from inspector.cli.commands.repair import add_output
+from inspector.findings.diagnosis import Status
+from inspector.report.write import format_of, render_report, write_report
+
+EXAMPLES = """\
+  thinking-inspector report ticket/ -o report.html
+  thinking-inspector report session.jsonl --source src/ -o report.md
+  thinking-inspector report session.har --no-content"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    add_output(parser, "a .md or .html file (default: Markdown on stdout)", required=False)
+    add_judging(parser)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--no-content", action="store_true", help="leave out all excerpts, names and ids"
+    )
+    takes_path(
+        either.add_argument(
+            "--source", type=Path, metavar="DIR", help="find the lines of code that made each edit"
+        )
+    )
+
+
+def run(arguments: Namespace) -> int:
+    path, paths, force = arguments.output, arguments.paths, arguments.force
+    if path:
+        format_of(path)
+        check_output(path, inputs=paths, force=force)
+    diagnosis = diagnose_paths(arguments)
+    if not diagnosis.verdicts:
+        raise InputError("no request was read, so there is nothing to report")
+    content, source = not arguments.no_content, arguments.source
+    if path:
+        write_report(diagnosis, path, content=content, source=source, inputs=paths, force=force)
+        output.warn(f"wrote {path}")
+    else:
+        sys.stdout.write(render_report(diagnosis, "markdown", content=content, source=source))
+    return Status.UNREADABLE if diagnosis.capture.problems else Status.CLEAN
