@@ -65,8 +65,8 @@ class Sink:
         route = recognise_route(call.url) if call.url else None
         if route and route.results_of:
             return self._add_results(call, route)
-        if call.method.upper() not in ("", "POST") or (not route and is_another_api(call.url)):
-            return self.pass_over(OTHER_TRAFFIC)
+        if self.passes_over(call):
+            return None
         try:
             body = self.builder.body(call)
         except InputError as error:
@@ -80,6 +80,15 @@ class Sink:
         if not is_messages_request(body, route):
             return self.pass_over(OTHER_TRAFFIC)
         return self._add_exchange(call, body, route)
+
+    def passes_over(self, call: Call) -> bool:
+        """Counts a call as other traffic, if its method and URL say so."""
+        route = recognise_route(call.url)
+        posted = call.method.upper() in ("", "POST")
+        wanted = (posted or route.results_of) if route else posted and not is_another_api(call.url)
+        if not wanted:
+            self.pass_over(OTHER_TRAFFIC)
+        return not wanted
 
     def add_answer(self, call: Call) -> None:
         """A response alone, which finds its request by `call.keys`."""

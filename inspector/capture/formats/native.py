@@ -41,7 +41,7 @@ def read(record: Record, sink: Sink) -> None:
     elif "model" in value and "max_tokens" in value:
         raise InputError("the request has no list of messages")
     else:
-        _read_list(record, sink)
+        read_list(record, sink)
 
 
 def http_call(record: Record, fidelity: Fidelity) -> Call:
@@ -207,7 +207,7 @@ def _is_answer(value: JsonObject) -> bool:
     )
 
 
-def _read_list(record: Record, sink: Sink) -> None:
+def read_list(record: Record, sink: Sink) -> None:
     """An export often wraps its records in an object."""
     value = object_at(record.value)
     key = next((key for key in _LIST_KEYS if objects_in(value.get(key))), None)

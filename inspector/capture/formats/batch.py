@@ -1,0 +1,29 @@
+"""Message Batches as people keep them: requests, and results to be joined on `custom_id`."""
+
+from inspector.capture.exchange import Fidelity
+from inspector.capture.formats import native
+from inspector.capture.record import Call, Record
+from inspector.capture.sink import Sink, batch_keys
+
+BATCH = Fidelity(
+    format="batch",
+    limits=("A batch file has no headers, so a missing `anthropic-beta` proves nothing.",),
+)
+
+
+def read(record: Record, sink: Sink) -> None:
+    item = record.value
+    call = Call(
+        place=record.place,
+        fidelity=BATCH,
+        body=item.get("params"),
+        endpoint="batch",
+        record=record.reread,
+        keys=batch_keys("", item),
+    )
+    if "params" in item:
+        sink.add(call)
+    if "result" in item:
+        sink.add_batch_result(call, item)
+    if item.keys().isdisjoint(("params", "result")):
+        native.read_list(record, sink)

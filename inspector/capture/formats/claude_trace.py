@@ -1,0 +1,12 @@
+"""The log of claude-trace: a request and its response on each line."""
+
+from inspector.capture.exchange import Fidelity
+from inspector.capture.formats.native import http_call
+from inspector.capture.record import Record
+from inspector.capture.sink import Sink
+
+CLAUDE_TRACE = Fidelity(format="claude-trace", headers=True)
+
+
+def read(record: Record, sink: Sink) -> None:
+    sink.add(http_call(record, CLAUDE_TRACE))

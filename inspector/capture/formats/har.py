@@ -1,0 +1,70 @@
+"""HTTP archives. `JsonRecords` streams their entries, so a record here is usually one entry."""
+
+import re
+from functools import partial
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import JsonObject, loads, object_at, objects_in, text_at
+from inspector.capture.exchange import Fidelity
+from inspector.capture.formats import native
+from inspector.capture.headers import content_encoding
+from inspector.capture.http.encoding import decode_content, from_base64
+from inspector.capture.record import Record
+from inspector.capture.sink import Sink
+
+HAR = Fidelity(format="har", headers=True)
+
+# Polly.JS keeps a binary body as a JSON array of chunks.
+_CHUNKS = re.compile(r'\["[\w+/=]*"[,\]]')
+_HEX = re.compile(r"(?:[0-9a-f]{2})*+")
+
+
+def read(record: Record, sink: Sink) -> None:
+    if "startedDateTime" in record.value:
+        _read_entry(record, sink)
+    elif "entries" in (log := object_at(record.value, "log")):
+        for index, entry in enumerate(objects_in(log["entries"])):
+            part = record.part(entry, f"entry {index + 1}", "log", "entries", index)
+            with sink.reading(part.place):
+                _read_entry(part, sink)
+    else:
+        native.read(record, sink)
+
+
+def _read_entry(record: Record, sink: Sink) -> None:
+    entry = record.value
+    call = native.http_call(record, HAR)
+    if sink.passes_over(call):
+        return
+    call.time = entry.get("startedDateTime")
+    call.body = _body(object_at(entry, "request", "postData"))
+    call.wire = record.derived(partial(_wire, content_encoding(call.headers)))
+    with sink.reading(record.place):
+        call.response = _response(entry)
+    sink.add(call)
+
+
+def _response(entry: JsonObject) -> Any:
+    # Chrome leaves a streamed body out, and may list its events instead.
+    return _body(object_at(entry, "response", "content")) or entry.get("_eventSourceMessages")
+
+
+def _body(content: JsonObject) -> Any:
+    text, encoding = content.get("text"), content.get("encoding") or content.get("_encoding")
+    if not isinstance(text, str):
+        return text
+    if _CHUNKS.match(text):
+        chunks = [str(chunk) for chunk in loads(text)]
+        is_hex = encoding != "base64" and all(map(_HEX.fullmatch, chunks))
+        return b"".join(map(bytes.fromhex if is_hex else from_base64, chunks))
+    return from_base64(text) if encoding == "base64" else text
+
+
+def _wire(encoding: str, entry: bytes) -> bytes:
+    posted = object_at(loads(entry), "request", "postData")
+    if not text_at(posted, "text"):
+        raise InputError("the request's bytes cannot be found in its record")
+    body = _body(posted)
+    data = body.encode("utf-8", "backslashreplace") if isinstance(body, str) else body
+    return decode_content(data, encoding)
