@@ -27,6 +27,7 @@ def exchange_line(exchange: Exchange) -> bytes:
         recorder=fidelity.format if fidelity.format != "native" else None,
         thinking_text=None if fidelity.thinking_text else False,
         reply_order=None if fidelity.reply_order else False,
+        settings=None if fidelity.settings else False,
         limits=list(fidelity.limits) or None,
         betas=None if exchange.betas is None else sorted(exchange.betas),
         model=exchange.model if exchange.model != request.model else None,
@@ -50,22 +51,26 @@ def recorded_line(
     headers: RawHeaders | None = None,
     status: int | None = None,
     response_headers: RawHeaders | None = None,
-    response: JsonObject | str | None = None,
+    response: JsonObject | None = None,
     complete: bool = True,
-    conversation_id: str = "",
 ) -> bytes:
     """A line that keeps the exact bytes of `request`, a decompressed JSON object.
 
-    `headers` are all that were sent. `response` is a body from `read_answer`, or the text of a
-    batch's results. Raises `InputError` if `request` is not a JSON object.
+    `headers` are all that were sent. `response` is a body from `read_answer`.
+    Raises `InputError` if `request` is not a JSON object.
     """
     if not isinstance(loads(request), dict):
         raise InputError("the request body is not a JSON object")
-    before = _opening(time, conversation_id, url, headers)
+    before = _opening(time, "", url, headers)
     before |= {"headers_complete": True, "simulated": False, "exact": True}
     request, line_breaks = _on_one_line(request)
     after = _answer(status, response_headers, response, complete)
     return _line(before, request, after | _present(line_breaks=line_breaks or None))
+
+
+def mcp_tokens(request: bytes) -> list[str]:
+    """The credentials that a body holds for MCP servers. A line has `*` in their place."""
+    return [token.decode(errors="replace") for _, token in _MCP_TOKEN.findall(request)]
 
 
 def _opening(
@@ -82,7 +87,7 @@ def _opening(
 
 
 def _answer(
-    status: int | None, headers: RawHeaders | None, body: JsonObject | str | None, complete: bool
+    status: int | None, headers: RawHeaders | None, body: JsonObject | None, complete: bool
 ) -> JsonObject:
     return _present(
         status=status,

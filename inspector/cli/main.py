@@ -21,6 +21,8 @@ COMMANDS = {
     "fix": "replay a session as corrected code would have sent it",
     "repair": "write one request body that can be sent now",
     "report": "write a report for a ticket, as Markdown or HTML",
+    "redact": "write a capture with the same verdicts and no content",
+    "record": "record a session through a proxy, and watch it live",
     "completion": "print a shell completion script",
 }
 

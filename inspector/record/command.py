@@ -5,32 +5,64 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Self
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _SIGNALS: list[int] = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
-_KILLED_BY_SIGNAL = 128
+_CANNOT_RUN, _NOT_FOUND, _KILLED_BY_SIGNAL = 126, 127, 128
 
 
-@contextmanager
-def on_signals(handle: Callable[[int], object]) -> Iterator[None]:
-    """Calls `handle` for the signals that would otherwise end this process."""
-    # Under nohup a hang-up is ignored, and the command should inherit that.
-    ignored = [n for n in _SIGNALS if n != signal.SIGINT and signal.getsignal(n) is signal.SIG_IGN]
-    before = {
-        number: signal.signal(number, lambda number, _: handle(number))
-        for number in _SIGNALS
-        if number not in ignored
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
+class CannotRun(Exception):
+    def __init__(self, program: str, error: OSError) -> None:
+        super().__init__(f"cannot run {program}: {error.strerror}")
+        self.status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+
+
+class Supervisor:
+    """While entered, it takes the signals that would end this process."""
+
+    def __init__(self) -> None:
+        self._command: _Command | None = None
+        self._unclaimed: list[int] = []
+
+    def __enter__(self) -> Self:
+        self._handlers_before = {
+            number: signal.signal(number, self._take)
+            for number in _SIGNALS
+            # Under nohup a hang-up is ignored, and the command should inherit that.
+            if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN
+        }
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers_before.items():
             signal.signal(number, handler)
 
+    def run(self, words: Sequence[str], variables: Mapping[str, str]) -> int:
+        """The command decides what a signal means, and the recording lasts as long as it does."""
+        try:
+            self._command = _Command(words, variables)
+        except OSError as error:
+            raise CannotRun(words[0], error) from None
+        for number in self._unclaimed:
+            self._command.send(number)
+        return self._command.wait()
 
-class Command:
+    def wait_for_signal(self) -> None:
+        while not self._unclaimed:
+            time.sleep(0.05)
+
+    def _take(self, number: int, _: object) -> None:
+        if self._command is None:
+            self._unclaimed.append(number)
+        elif not _reached_it_from_the_keyboard(number):
+            self._command.send(number)
+
+
+class _Command:
     """It has our stdin, stdout and stderr, and gets each signal once."""
 
     def __init__(self, words: Sequence[str], variables: Mapping[str, str]) -> None:
@@ -47,11 +79,10 @@ class Command:
             process_group=0 if self._has_own_group else None,
         )
 
-    def pass_on(self, number: int) -> None:
-        if self._process.returncode is not None or _reached_it_from_the_keyboard(number):
-            return
-        with suppress(OSError):
-            (os.killpg if self._has_own_group else os.kill)(self._process.pid, number)
+    def send(self, number: int) -> None:
+        if self._process.returncode is None:
+            with suppress(OSError):
+                (os.killpg if self._has_own_group else os.kill)(self._process.pid, number)
 
     def wait(self) -> int:
         """The exit code as a shell reports it."""

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
+from msgspec import Struct
 from yarl import URL
 
 from inspector.base.errors import InputError
@@ -17,6 +18,18 @@ LOOPBACK = "127.0.0.1"
 
 # OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR itself. These are what other clients are given.
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Route(Struct, frozen=True):
+    """How the upstream is reached."""
+
+    proxy: URL | None
+    tls: ssl.SSLContext | None
+
+
+def route_to(upstream: Upstream) -> Route:
+    tls = _tls_context() if upstream.url.scheme == "https" else None
+    return Route(_outbound_proxy(upstream), tls)
 
 
 def listen(port: int, upstream: Upstream) -> socket.socket:
@@ -41,7 +54,7 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def outbound_proxy(upstream: Upstream) -> URL | None:
+def _outbound_proxy(upstream: Upstream) -> URL | None:
     """Chosen here because aiohttp's `trust_env` also adds passwords from ~/.netrc."""
     url, proxies = upstream.url, getproxies()
     kind = url.scheme if url.scheme in proxies else "all"
@@ -52,7 +65,7 @@ def outbound_proxy(upstream: Upstream) -> URL | None:
     return http_url(proxy if "://" in proxy else f"http://{proxy}", f"{kind.upper()}_PROXY")
 
 
-def tls_context() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     for variable in _CA_VARIABLES:
         if path := os.environ.get(variable):

@@ -17,7 +17,7 @@ from yarl import URL
 
 from inspector.record.failures import describe
 from inspector.record.headers import end_to_end
-from inspector.record.network import is_loopback, outbound_proxy, tls_context
+from inspector.record.network import Route, is_loopback
 from inspector.record.transit import Transit
 from inspector.record.upstream import Upstream
 
@@ -52,17 +52,13 @@ class _Relayed(web.StreamResponse):
 
 
 class Proxy:
-    def __init__(self, upstream: Upstream, sink: Sink, say: Callable[[str], None]) -> None:
-        self._upstream, self._sink, self._say = upstream, sink, say
-        self._outbound_proxy = outbound_proxy(upstream)
-        self._tls = tls_context() if upstream.url.scheme == "https" else None
+    def __init__(
+        self, upstream: Upstream, route: Route, sink: Sink, say: Callable[[str], None]
+    ) -> None:
+        self._upstream, self._route, self._sink, self._say = upstream, route, sink, say
         self._in_flight: set[asyncio.Task[Any]] = set()
         self._stopping = False
         self._client: aiohttp.ClientSession
-
-    @property
-    def in_flight(self) -> int:
-        return len(self._in_flight)
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
@@ -80,13 +76,13 @@ class Proxy:
             **_HEADER_LIMITS,
         )
         self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls or True),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._route.tls or True),
             timeout=_TIMEOUT,
             auto_decompress=False,
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=_CLIENT_DEFAULTS,
             middlewares=[_without_retry],
-            proxy=self._outbound_proxy,
+            proxy=self._route.proxy,
             **_HEADER_LIMITS,
         )
         async with self._client:
@@ -120,7 +116,7 @@ class Proxy:
         keep = self._sink.wants(request.method, url)
         if keep:
             # Read to the end first, so that it is recorded even if the upstream will not take it.
-            transit.request = [chunk async for chunk in request.content.iter_any()]
+            transit.request = await self._read_body(request)
         try:
             response, last_byte = await self._relay(request, transit, keep)
         finally:
@@ -136,6 +132,14 @@ class Proxy:
             # A clean end would pass half an answer off as all of it.
             request.transport.close()
         return response
+
+    async def _read_body(self, request: web.Request) -> list[bytes]:
+        try:
+            return [chunk async for chunk in request.content.iter_any()]
+        except (asyncio.CancelledError, ConnectionError):
+            if not self._stopping:
+                self._say("the client hung up while sending a request, which went no further")
+            raise
 
     async def _relay(
         self, request: web.Request, transit: Transit, keep: bool
@@ -207,7 +211,7 @@ def _refusal(request: web.Request) -> str:
 
 
 def _is_remote_page(origin: str) -> bool:
-    """Any site that the user visits can post to loopback. Desktop apps have schemes of their own."""
+    """Any site that the user visits can post to loopback. Desktop apps have other schemes."""
     try:
         url = URL(origin)
         return url.scheme in ("http", "https", "") and not is_loopback(url.host or "")

@@ -9,11 +9,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from inspector.base.jsonio import dumps, loads
-from inspector.base.text import utf8
+from inspector.base.jsonio import dumps
 
-_CREDENTIAL_NAME = re.compile(r"(?i)(?!.*idempotency).*(auth|key|token|secret|passw|cookie|cred)")
-_MCP_TOKEN = re.compile(rb'"authorization_token"\s*:\s*"((?:[^"\\]++|\\.)++)"')
+# By its last word: `anthropic-ratelimit-tokens-reset` holds a time, which a prompt may hold too.
+_CREDENTIAL_NAME = re.compile(
+    r"(?i)(?!.*idempotency).*(auth|authorization|key|token|secret|password|credentials?)$"
+)
+# What follows lists header names and a region. The key itself is never sent.
+_AWS_SIGNATURE = "AWS4-"
 # No JSON or URL encoder respells these characters, so a run of them is found however it is quoted.
 _RUN = re.compile(r"[\w-]+", re.ASCII)
 _MARK_LENGTH = 6
@@ -35,13 +38,6 @@ class Secrets:
         Earlier lines may hold those too, from before they were known to be secrets.
         """
         values = [*self._always, *credentials]
-
-        def without_token(match: re.Match[bytes]) -> bytes:
-            values.append(loads(b'"%b"' % match[1]))
-            return match[0][: match.start(1) - match.start()] + self._stand_in(values[-1]) + b'"'
-
-        if b'"authorization_token"' in line:
-            line = _MCP_TOKEN.sub(without_token, line)
         current = dict.fromkeys(part for value in values for part in _telling_parts(value))
         earlier = [secret for secret in self._recent if secret not in current]
         self._recent = dict.fromkeys([*current, *earlier[:_MOST_REMEMBERED]])
@@ -50,26 +46,29 @@ class Secrets:
         found = {}
         for secret in sorted(self._recent.keys() - self._in_content.keys(), key=len, reverse=True):
             if secret in line:
-                found[secret] = self._in_content[secret] = self._stand_in(secret.decode())
+                found[secret] = self._in_content[secret] = self._stand_in(secret)
                 line = line.replace(secret, found[secret])
         return line, found
 
-    def _stand_in(self, secret: str) -> bytes:
+    def _stand_in(self, secret: bytes) -> bytes:
         """As long as the secret, so that byte offsets hold."""
-        data = utf8(secret)
-        mark = hmac.new(self._key, data, "sha256").hexdigest()[:_MARK_LENGTH]
-        return mark.encode().rjust(max(len(data), _SHORTEST), b"*")
+        mark = hmac.new(self._key, secret, "sha256").hexdigest()[:_MARK_LENGTH]
+        return mark.encode().rjust(len(secret), b"*")
 
 
-def credentials_in(*fields: Mapping[str, str] | None) -> list[str]:
-    """The values of the headers or query parameters that are named like credentials."""
-    pairs = (pair for each in fields if each for pair in each.items())
-    return [value for name, value in pairs if _CREDENTIAL_NAME.match(name)]
+def credentials_in(*fields: Mapping[str, str] | None) -> Iterator[str]:
+    """The values of cookies, and of headers or query parameters named like credentials."""
+    for name, value in (pair for each in fields if each for pair in each.items()):
+        if name.lower() in ("cookie", "set-cookie"):
+            cookies = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
+            yield from (cookie.partition("=")[2] for cookie in cookies)
+        elif _CREDENTIAL_NAME.match(name) and not value.startswith(_AWS_SIGNATURE):
+            yield value
 
 
 def _telling_parts(credential: str) -> Iterator[bytes]:
-    """What to look for in JSON: the key without its `Bearer`, or each cookie of a list."""
-    for word in re.split(r"[\s;]+", credential):
+    """What to look for in JSON: the key, without its `Bearer`."""
+    for word in credential.split():
         parts = [run for run in _RUN.findall(word) if _is_telling(run)]
         for part in parts or filter(_is_telling, [word]):
             yield dumps(part)[1:-1]

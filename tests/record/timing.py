@@ -120,9 +120,10 @@ async def _start_recorder(capture, upstream):
     recorder = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "inspector", "record", "-o", capture, "--upstream", upstream),
         env={name: value for name, value in os.environ.items() if not is_routing_variable(name)},
-        stderr=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.DEVNULL,
     )
-    async for line in recorder.stderr:
+    async for line in recorder.stdout:
         if found := re.search(r"ANTHROPIC_BASE_URL=(\S+)", line.decode()):
             return recorder, found[1]
     raise RuntimeError("the recorder did not start")

@@ -1,0 +1,50 @@
+"""What `record` shows: each break as it happens, and a summary at the end."""
+
+import shlex
+from collections.abc import Sequence
+
+from inspector.base.text import counted, safe
+from inspector.binding.verdict import Verdict
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.present.check import conclusion, overview_line
+from inspector.present.finding import BREAKS, finding_heading, finding_lines
+from inspector.present.lines import Line, Span
+from inspector.present.verdict import verdict_line
+from inspector.present.wrap import indented, wrap, wrap_all
+
+_MOST_FINDINGS = 10
+
+
+def break_lines(
+    verdict: Verdict, new: Sequence[Finding], diagnosis: Diagnosis, width: int, *, carets: bool
+) -> list[Line]:
+    """One line for the request, and in full the findings that are `new`."""
+    line = [Span(f"✗ request {verdict.number}", "bad"), Span(" · ", "muted")]
+    line += verdict_line(verdict)
+    known = [f for f in diagnosis.findings_at(verdict.number) if f.is_break and f not in new]
+    if causes := dict.fromkeys(finding.cause for finding in known):
+        line.append(Span(f" · {', '.join(causes)}, as above", "muted"))
+    lines = wrap(line, width, hanging=2)
+    for finding in new:
+        lines += indented(finding_lines(finding, diagnosis, width - 2, carets=carets))
+    return lines
+
+
+def summary_lines(diagnosis: Diagnosis, path: str, width: int) -> list[Line]:
+    costly = [finding for finding in diagnosis.findings if finding.breaks != "nothing"]
+    costly.sort(key=lambda finding: WORST_FIRST.index(finding.breaks))
+    findings = [_brief(finding) for finding in costly[:_MOST_FINDINGS]]
+    if hidden := len(costly) - len(findings):
+        findings.append([Span(f"And {counted(hidden, 'more finding')}.", "muted")])
+    lines = [overview_line(diagnosis), *indented(findings), conclusion(diagnosis)]
+    # Not wrapped, so that it can be copied.
+    command = Span(f"thinking-inspector {safe(shlex.quote(path))}", "path")
+    return [[], *wrap_all(lines, width, hanging=2), [Span("Open it: ", "muted"), command]]
+
+
+def _brief(finding: Finding) -> Line:
+    count = len(finding.occurrences)
+    where = f"request {finding.request}" + (f" and {count - 1:,} more" if count > 1 else "")
+    heading = finding_heading(finding)
+    return [BREAKS[finding.breaks], Span(" · ", "muted"), *heading, Span(f" ({where})", "muted")]

@@ -1,0 +1,103 @@
+"""Writes each exchange as it ends, on a thread of its own. No fault here reaches a request."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from inspector.base.errors import InputError
+from inspector.capture.headers import content_encoding
+from inspector.capture.http.answer import read_answer
+from inspector.capture.http.encoding import decode_content
+from inspector.capture.http.routes import recognise_route
+from inspector.capture.http.sse import Assembled
+from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
+from inspector.capture.native_writer import mcp_tokens, recorded_line
+from inspector.record.capture_file import CaptureFile
+from inspector.record.secrets import Secrets, credentials_in
+from inspector.record.transit import Ending, Transit
+
+_CUT_SHORT: dict[Ending, str] = {
+    "client left": "the client hung up before its answer ended",
+    "recorder stopped": "the recorder stopped before an answer ended",
+}
+
+
+class Scribe:
+    def __init__(
+        self,
+        file: CaptureFile,
+        secrets: Secrets,
+        say: Callable[[str], None],
+        on_written: Callable[[], None],
+    ) -> None:
+        self._file, self._secrets, self._say, self._on_written = file, secrets, say, on_written
+        self._thread = ThreadPoolExecutor(1, "scribe")
+        self._disk_fault = ""
+        self.missed = 0
+        """Exchanges that crossed the proxy and are not in the file."""
+
+    def wants(self, method: str, url: str) -> bool:
+        return method == "POST" and recognise_route(url) is not None
+
+    def add(self, transit: Transit) -> Future[None]:
+        return self._thread.submit(self._record, transit)
+
+    def close(self) -> None:
+        """Waits until all that was added is written."""
+        self._thread.shutdown()
+
+    def _record(self, transit: Transit) -> None:
+        lines_before = self._file.lines
+        try:
+            self._write(transit)
+        except OSError as error:
+            self._report_disk(error.strerror or "the write failed")
+        except InputError as error:
+            self._say(f"a request was passed on but not recorded: {error}")
+        except Exception as error:
+            # Only its kind: the text of an exception can quote the exchange.
+            self._say(f"a request was passed on but not recorded: {type(error).__name__}")
+        else:
+            self._report_disk("")
+            self._on_written()
+        self.missed += self._file.lines == lines_before
+
+    def _write(self, transit: Transit) -> None:
+        request = decode_content(b"".join(transit.request), content_encoding(transit.headers))
+        answer = _answer(transit)
+        line = recorded_line(
+            request,
+            time=transit.time,
+            url=transit.url,
+            headers=transit.headers,
+            status=transit.status,
+            response_headers=transit.response_headers,
+            response=answer.body,
+            complete=answer.complete or transit.status is None,
+        )
+        if len(line) > MAX_RECORD:
+            raise InputError(RECORD_TOO_BIG)
+        fields = credentials_in(transit.headers, transit.query, transit.response_headers)
+        line, newly_secret = self._secrets.mask(line, [*fields, *mcp_tokens(request)])
+        self._file.replace(newly_secret)
+        self._file.append(line)
+        if transit.ending == "whole" and answer.damage:
+            self._say(f"an answer was passed on but not recorded in full: {answer.damage}")
+        elif transit.ending in _CUT_SHORT and not answer.complete:
+            self._say(f"{_CUT_SHORT[transit.ending]}; it is recorded as far as it came")
+
+    def _report_disk(self, fault: str) -> None:
+        """Once when writing starts to fail, and once when it works again."""
+        if fault == self._disk_fault:
+            return
+        self._disk_fault, path = fault, self._file.path
+        if fault:
+            self._say(f"cannot write {path}: {fault}. Requests still pass, but are not recorded")
+        else:
+            self._say(f"writing {path} again")
+
+
+def _answer(transit: Transit) -> Assembled:
+    encoding = content_encoding(transit.response_headers)
+    answer = read_answer(b"".join(transit.response), transit.status, encoding)
+    # A client may leave at a stream's last event, so what arrived decides, not how it ended.
+    return answer if answer.body or transit.ending == "whole" else Assembled({}, complete=False)
