@@ -1,0 +1,136 @@
+"""Large synthetic agent sessions. Each message is serialised once, so writing is quick."""
+
+import base64
+import json
+import random
+from dataclasses import dataclass
+
+from tests.synthetic.blocks import tool
+
+MODEL = "claude-fable-5-1"
+_WORDS = (
+    "self return import value index config request error result buffer async await None len( "
+    '"key": path.join() {} [0] = == if for in def class raise # the a of to naïve → \\d+'
+).split()
+_MARKER = {"cache_control": {"type": "ephemeral"}}
+
+
+@dataclass(frozen=True)
+class Shape:
+    requests: int = 600
+    result_bytes: int = 2900
+    """The mean size of a tool result. The default makes 600 requests about 700 MB."""
+    conversations: int = 1
+    envelopes: bool = False
+    messages_first: bool = False
+    system_edits: int = 3
+    clock: bool = False
+    trim_every: int = 0
+    window: int = 0
+    """Turns kept after the first message."""
+    shuffled: bool = False
+    spaced: bool = False
+    """As Python's `json.dumps` writes by default."""
+
+
+def lines(shape, seed):
+    """The lines of a native capture, as bytes."""
+    chance = random.Random(seed)
+    agents = [_Agent(shape, chance, number) for number in range(shape.conversations)]
+    edits = set(chance.sample(range(shape.requests), min(shape.system_edits, shape.requests)))
+    for number in range(shape.requests):
+        agent = agents[number % len(agents)]
+        if number in edits:
+            agent.system += f"\nRule {number}: {agent.text(60)}"
+        yield agent.next_line(number)
+
+
+def write(path, shape, seed):
+    with path.open("wb") as file:
+        file.writelines(lines(shape, seed))
+    return path
+
+
+class _Agent:
+    def __init__(self, shape, chance, number):
+        self._shape, self._chance = shape, chance
+        self._corpus = "".join(
+            " " * chance.choice((0, 4, 8)) + " ".join(chance.choices(_WORDS, k=9)) + "\n"
+            for _ in range(max(shape.result_bytes // 10, 300))
+        )
+        self.system = self.text(2 * min(shape.result_bytes, 4000))
+        self._tools = [tool(f"tool_{n}", self.text(shape.result_bytes // 10)) for n in range(12)]
+        self._messages, self._spellings = [], []
+        self._append("user", [{"type": "text", "text": f"Task {number}: {self.text(300)}"}])
+
+    def text(self, size):
+        start = self._chance.randrange(len(self._corpus) - size)
+        return f"{self._chance.getrandbits(32):x} {self._corpus[start : start + size]}."
+
+    def next_line(self, number):
+        shape = self._shape
+        if shape.trim_every and number % shape.trim_every == shape.trim_every - 1:
+            self._trim(self._chance.randrange(2, len(self._messages), 2))
+        if shape.window and len(self._messages) > 2 * shape.window + 1:
+            del self._messages[1:3], self._spellings[1:3]
+        body = self._body(number)
+        reply = self._reply(number)
+        if not shape.envelopes:
+            return body + b"\n"
+        usage = {"input_tokens": 9, "cache_read_input_tokens": len(body) // 4, "output_tokens": 90}
+        response = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": MODEL}
+        response |= {"content": reply, "stop_reason": "tool_use", "usage": usage}
+        opening = b'{"timestamp":%d,"request":' % (1_796_000_000 + 7 * number)
+        return b'%b%b,"status":200,"response":%b}\n' % (opening, body, self._spell(response))
+
+    def _body(self, number):
+        shape, last = self._shape, self._messages[-1]
+        marked = last | {"content": [last["content"][0] | _MARKER]}
+        history = map(self._spell, self._messages[:-1]) if shape.shuffled else self._spellings[:-1]
+        clock = f"\nTime: {9 + number // 60:02}:{number % 60:02}" if shape.clock else ""
+        binding = {"prefix_mismatch_behavior": "drop_block"}
+        body = {
+            "model": MODEL,
+            "max_tokens": 16000,
+            "thinking": {"type": "adaptive", "block_binding": binding},
+            **({"messages": "@history"} if shape.messages_first else {}),
+            "system": [{"type": "text", "text": self.system + clock}],
+            "tools": self._tools,
+            "messages": "@history",
+        }
+        messages = (b", " if shape.spaced else b",").join([*history, self._spell(marked)])
+        return self._spell(body).replace(b'"@history"', b"[%b]" % messages)
+
+    def _reply(self, number):
+        chance, size = self._chance, self._shape.result_bytes
+        call = f"toolu_{chance.getrandbits(96):024x}"
+        signature = base64.b64encode(chance.randbytes(min(size // 8, 400) + 24)).decode()
+        reply = [
+            {"type": "thinking", "thinking": self.text(size // 16), "signature": signature},
+            {"type": "tool_use", "id": call, "name": "tool_1", "input": {"path": f"{number}.py"}},
+        ]
+        output = self.text(chance.randint(size // 4, size * 7 // 4))
+        self._append("assistant", reply)
+        self._append("user", [{"type": "tool_result", "tool_use_id": call, "content": output}])
+        return reply
+
+    def _append(self, role, content):
+        self._messages.append({"role": role, "content": content})
+        self._spellings.append(self._spell(self._messages[-1]))
+
+    def _trim(self, index):
+        self._messages[index]["content"][0]["content"] = "[trimmed]"
+        self._spellings[index] = self._spell(self._messages[index])
+
+    def _spell(self, value):
+        value = self._shuffled(value) if self._shape.shuffled else value
+        if self._shape.spaced:
+            return json.dumps(value).encode()
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+
+    def _shuffled(self, value):
+        if isinstance(value, list):
+            return list(map(self._shuffled, value))
+        if isinstance(value, dict):
+            return {k: self._shuffled(value[k]) for k in self._chance.sample([*value], len(value))}
+        return value
