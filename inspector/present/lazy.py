@@ -30,6 +30,11 @@ class LazyLines(Sequence[Line]):
     def matches(self, row: int, pattern: Pattern[str]) -> bool:
         return pattern.search(plain_text(self.line(row))) is not None
 
+    def find(self, pattern: Pattern[str], row: int, step: int) -> int | None:
+        """The next row that matches, going round from the other end and last to `row` itself."""
+        rows = ((row + distance * step) % len(self) for distance in range(1, len(self) + 1))
+        return next((each for each in rows if self.matches(each, pattern)), None)
+
     @overload
     def __getitem__(self, index: int) -> Line: ...
     @overload

@@ -2,6 +2,7 @@
 
 from rich.cells import cell_len
 
+from inspector.binding.fate import JUDGED
 from inspector.binding.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.present.survival import SurvivalMap
@@ -11,6 +12,7 @@ from inspector.present.verdict import account_label, predicted, recorded
 class Outline:
     def __init__(self, diagnosis: Diagnosis) -> None:
         self.diagnosis = diagnosis
+        self.options = diagnosis.analysis.options
         verdicts = diagnosis.verdicts
         self.conversations: dict[int, list[int]] = {}
         for verdict in verdicts:
@@ -29,6 +31,8 @@ class Outline:
         """The requests in which something goes wrong, without those that only suffer from it."""
         self.causes = len({each.cause for each in diagnosis.findings if each.is_break})
         self.lost_blocks = diagnosis.lost_blocks
+        self.judges_any = any(JUDGED.count(each.fates) for each in verdicts)
+        self.has_unknown = any(each.unknown_count or not each.whole for each in verdicts)
         self.account = account_label(diagnosis.analysis) if verdicts else ""
         self.files = len({each.exchange.place.file for each in verdicts})
         self.models = {each.setting.model for each in verdicts}

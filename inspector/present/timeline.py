@@ -127,7 +127,7 @@ class TimelineRows(LazyLines):
             columns.append(Column("recorded", lambda v, _: [recorded(v)], width))
         if outline.widest_cause:
             widest = outline.widest_cause
-            columns.append(Column("cause", self._causes, min(widest, 17), widest + 3, rank=3))
+            columns.append(Column("cause", self._causes, min(widest, 20), widest + 3, rank=3))
         if outline.has_answers and not before:
             columns.append(Column("cache read  written      cost", self._cost, 29, rank=6))
         return columns
@@ -136,7 +136,7 @@ class TimelineRows(LazyLines):
         mark = MARK if verdict.number == self._marked else " "
         return [Span(mark, "path"), Span(str(verdict.number).rjust(width - 1))]
 
-    def _causes(self, verdict: Verdict, _: int) -> Line:
+    def _causes(self, verdict: Verdict, width: int) -> Line:
         made = self._outline.diagnosis.made_in.get(verdict.number, ())
         found = sorted(
             (finding for finding in made if finding.breaks != "nothing"),
@@ -145,6 +145,8 @@ class TimelineRows(LazyLines):
         if not found:
             return []
         more = f" +{len(found) - 1}" if len(found) > 1 else ""
+        if len(found[0].cause + more) > width:
+            more = ""
         return [Span(found[0].cause, _CAUSE_ROLES[found[0].breaks]), Span(more, "muted")]
 
     def _cost(self, verdict: Verdict, _: int) -> Line:

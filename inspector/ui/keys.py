@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import cache
 
 from textual.binding import Binding, BindingType
 from textual.keys import Keys, format_key, key_to_character
@@ -9,10 +10,18 @@ from textual.keys import Keys, format_key, key_to_character
 from inspector.base.errors import InputError
 
 TABS = ("why", "diff", "messages", "fixes", "raw")
+OVERVIEW_TABS = ("summary", "conversations", "readiness", "cost", "notes")
 
 
 def _key(id: str, keys: str, action: str, meaning: str, footer: str = "") -> Binding:
     return Binding(keys, action, footer or meaning, bool(footer), id=id, tooltip=meaning)
+
+
+def _tab_keys(prefix: str, names: Iterable[str]) -> Iterable[Binding]:
+    for digit, name in enumerate(names, 1):
+        yield _key(
+            f"{prefix}.{name}", str(digit), f"tab('{name}')", f"Go to the {name.title()} tab"
+        )
 
 
 MOVING: list[BindingType] = [
@@ -28,8 +37,8 @@ MOVING: list[BindingType] = [
 ]
 
 TIMELINE: list[BindingType] = [
-    _key("timeline.filter", "F", "filter", "Show only failing requests, or all", "failing"),
-    _key("timeline.mark", "m", "mark", "Mark a request, to diff others against it", "mark"),
+    _key("timeline.filter", "F", "filter", "Show only failing requests, or all"),
+    _key("timeline.mark", "m", "mark", "Mark a request, to diff others against it"),
     _key("timeline.order", "t", "order", "Order by conversation, or by time"),
 ]
 
@@ -67,15 +76,20 @@ REQUESTS: list[BindingType] = [
     _key("next_request", "J", "request(1)", "Next request, from any pane"),
     _key("previous_request", "K", "request(-1)", "Previous request, from any pane"),
     _key("try_fixes", "f", "tab('fixes')", "Try fixes", "fixes"),
-    _key("search", "slash", "search", "Search; in the timeline also by id or error", "search"),
+    _key("diff_producer", "p", "diff_producer", "Diff against the producing request, or back"),
+    _key("overview", "o", "overview", "Overview: causes, files, readiness and cost", "overview"),
+]
+
+CAPTURE: list[BindingType] = [
+    _key("resume", "R", "resume", "Read on, after a stop", "read on"),
+    _key("search", "slash", "search", "Search for text, an id or a pasted error", "search"),
     _key("next_match", "n", "match(1)", "Next match"),
     _key("previous_match", "N", "match(-1)", "Previous match"),
-    _key("overview", "o", "overview", "Overview: causes, files, readiness and cost", "overview"),
     _key("report", "r", "report", "Write a report", "report"),
-    _key("diff_producer", "p", "diff_producer", "Diff against the producing request, or back"),
     _key("copy", "y", "copy", "Copy what is under the cursor"),
     _key("copy_path", "Y", "copy(True)", "Copy its path"),
-    _key("reload", "R", "reload", "Read the capture again"),
+    _key("next_tab", "right_square_bracket", "turn_tab(1)", "Next tab"),
+    _key("previous_tab", "left_square_bracket", "turn_tab(-1)", "Previous tab"),
 ]
 
 JUDGING: list[BindingType] = [
@@ -87,13 +101,17 @@ JUDGING: list[BindingType] = [
 PANES: list[BindingType] = [
     _key("switch_pane", "tab,shift+tab", "switch_pane", "Between the timeline and the tab"),
     _key("timeline", "0", "timeline", "Go to the timeline"),
-    *(
-        _key(f"tab.{name}", str(digit), f"tab('{name}')", f"Go to the {name.title()} tab")
-        for digit, name in enumerate(TABS, 1)
-    ),
-    _key("next_tab", "right_square_bracket", "turn_tab(1)", "Next tab"),
-    _key("previous_tab", "left_square_bracket", "turn_tab(-1)", "Previous tab"),
+    *_tab_keys("tab", TABS),
     _key("zoom", "plus", "zoom", "Enlarge the pane, or shrink it again"),
+]
+
+OVERVIEW: list[BindingType] = [
+    _key("overview.timeline", "o,0", "dismiss(0)", "Go to the timeline", "timeline"),
+    *_tab_keys("overview", OVERVIEW_TABS),
+]
+
+REPORT: list[BindingType] = [
+    _key("report.content", "tab", "content", "In the report, quote the changes or nothing"),
 ]
 
 PICKER: list[BindingType] = [
@@ -120,25 +138,38 @@ APP: list[BindingType] = [
 ]
 
 
+_SECTIONS = {
+    "Timeline": TIMELINE,
+    "Diff": DIFF,
+    "Messages": MESSAGES,
+    "Raw": RAW,
+    "Overview": OVERVIEW,
+    "Choosing a capture": [*PICKER, *BROWSER],
+    "Requests": REQUESTS,
+    "Capture": [*CAPTURE, *REPORT],
+    "Judging": JUDGING,
+    "Panes": PANES,
+    "Moving": [*MOVING, *FOLDING],
+    "App": [*LEAVING, *APP],
+}
+
+
 def sections() -> dict[str, list[Binding]]:
     """Every binding, under its heading in the help."""
-    found = {
-        "Timeline": TIMELINE,
-        "Requests": REQUESTS,
-        "Judging": JUDGING,
-        "Panes": PANES,
-        "Diff": DIFF,
-        "Messages": MESSAGES,
-        "Raw": RAW,
-        "Choosing a capture": [*PICKER, *BROWSER],
-        "Moving": [*MOVING, *FOLDING],
-        "App": [*LEAVING, *APP],
-    }
-    return {title: list(_bindings(entries)) for title, entries in found.items()}
+    # Imported late: it brings all the fixes with it.
+    from inspector.ui.fixes.keys import FIXES
+
+    return {title: _bindings(each) for title, each in {"Fixes": FIXES, **_SECTIONS}.items()}
 
 
 def by_id() -> dict[str, Binding]:
     return {each.id: each for found in sections().values() for each in found if each.id}
+
+
+@cache
+def binding(id: str) -> Binding:
+    own = (each for entries in _SECTIONS.values() for each in _bindings(entries) if each.id == id)
+    return next(own, None) or by_id()[id]
 
 
 def check_keymap(keymap: Mapping[str, str]) -> None:
@@ -167,5 +198,5 @@ def spelled(key: str) -> str:
     return "+".join([*modifiers, name if name == "enter" else format_key(name)])
 
 
-def _bindings(entries: Iterable[BindingType]) -> Iterable[Binding]:
-    return (entry if isinstance(entry, Binding) else Binding(*entry) for entry in entries)
+def _bindings(entries: Iterable[BindingType]) -> list[Binding]:
+    return [entry if isinstance(entry, Binding) else Binding(*entry) for entry in entries]

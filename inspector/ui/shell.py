@@ -19,6 +19,9 @@ from inspector.ui.look import COLOURLESS, DARK, LIGHT, AsciiSymbols
 class Shell(App[None], inherit_bindings=False):
     TITLE = "thinking-inspector"
 
+    has_picker = False
+    """Whether leaving a capture leads back to the picker."""
+
     def __init__(self, settings: Settings) -> None:
         self._symbols = [AsciiSymbols()] if settings.ascii else []
         super().__init__()
@@ -41,9 +44,16 @@ class Shell(App[None], inherit_bindings=False):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._symbols]
 
+    def keys_for(self, id: str) -> list[str]:
+        """As the user has set them."""
+        return keys.keys_of(keys.binding(id), self.settings.keys)
+
     def key_for(self, id: str) -> str:
-        """The key to name in a hint, as the user has set it."""
-        return keys.keys_of(keys.by_id()[id], self.settings.keys)[0]
+        """The key to name in a hint."""
+        return self.keys_for(id)[0]
+
+    def leave_capture(self) -> None:
+        self.exit()
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
         self.clear_notifications()

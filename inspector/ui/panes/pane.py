@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from msgspec import Struct
-from textual import getters
+from textual import getters, work
 from textual.message import Message
 
 from inspector.base.errors import InputError
@@ -98,12 +98,13 @@ class Pane(LineView):
         self.post_message(self.Changed())
         if not self._working and self.columns:
             self._working = True
-            self.run_worker(self._catch_up, name="layout")
+            self._catch_up()
 
     def on_show(self) -> None:
         if self._stale:
             self.lay_out()
 
+    @work
     async def _catch_up(self) -> None:
         try:
             while self._stale and self.subject and self.columns:

@@ -43,6 +43,10 @@ class Timeline(LineView):
         return [Span(" " * len(self.POINTER)), *columns]
 
     @property
+    def row_count(self) -> int:
+        return len(self._order)
+
+    @property
     def caption(self) -> str:
         facts = [
             "failing only" if self._only_failing else "",

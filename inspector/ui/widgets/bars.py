@@ -89,7 +89,7 @@ class KeyBar(Bar):
         return [*items, Item([Span(" " * room)]), *always]
 
     def _key(self, id: str, label: str) -> Item:
-        key = self.app.settings.keys.get(id, keys.by_id()[id].key).split(",")[0]
+        key = self.app.settings.keys.get(id, keys.binding(id).key).split(",")[0]
         return _key_item(self.app.key_for(id), label, key)
 
 

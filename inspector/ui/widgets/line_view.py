@@ -25,7 +25,7 @@ Layout = Callable[[int], Sequence[Line]]
 _MARGIN = 2
 
 
-class LineView(ScrollView, can_focus=True):
+class LineView(ScrollView, can_focus=True, inherit_bindings=False):
     """Give it a layout with `show`, which it calls again whenever its width changes."""
 
     DEFAULT_CSS = """

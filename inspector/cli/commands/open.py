@@ -1,0 +1,74 @@
+"""Browse captures in the app. Without a path, it offers recent files and the samples.
+
+Without a terminal, it prints what `check` would, and exits as that does.
+"""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from io import TextIOWrapper
+
+from inspector.base.errors import InputError
+from inspector.capture.inputs import STDIN
+from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, options_from
+from inspector.settings import load_settings
+
+EXAMPLES = """\
+  thinking-inspector
+  thinking-inspector session.jsonl
+  thinking-inspector ticket-4711/ --account old
+  cat session.har | thinking-inspector -"""
+
+_KEYBOARD = "CONIN$" if os.name == "nt" else "/dev/tty"
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_paths(parser, "*")
+    add_judging(parser)
+
+
+def run(arguments: Namespace) -> int:
+    if not _has_screen():
+        return _check(arguments)
+    if not sys.stdin.isatty():
+        arguments.paths = arguments.paths or [STDIN]
+        if not _take_keyboard():
+            return _check(arguments)
+    elif STDIN in arguments.paths:
+        raise InputError("- reads a capture from a pipe, as in: cat FILE | thinking-inspector -")
+    for path in arguments.paths:
+        if path != STDIN and not os.path.exists(path):  # noqa: PTH110
+            raise InputError(f"{path}: there is no such file or command. See --help")
+
+    from inspector.ui.app import InspectorApp
+
+    app = InspectorApp(arguments.paths, load_settings(), options_from(arguments), arguments.format)
+    app.run()
+    return app.return_code or 0
+
+
+def _check(arguments: Namespace) -> int:
+    from inspector.cli.commands.check import print_text
+
+    if not arguments.paths:
+        raise InputError("the app needs a terminal. Name a capture to have it checked instead")
+    diagnosis = diagnose_paths(arguments)
+    print_text(diagnosis)
+    return diagnosis.status
+
+
+def _has_screen() -> bool:
+    return sys.stdout.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _take_keyboard() -> bool:
+    """Textual reads keys from descriptor 0, so the pipe moves to another."""
+    try:
+        keyboard = os.open(_KEYBOARD, os.O_RDWR)
+    except OSError:
+        return False
+    # Unbuffered, since Python cannot exit while a thread waits inside a buffer's lock.
+    sys.stdin = TextIOWrapper(os.fdopen(os.dup(0), "rb", buffering=0))
+    os.dup2(keyboard, 0)
+    os.close(keyboard)
+    return True

@@ -1,0 +1,106 @@
+"""The app's top line: what is open, what is wrong with it, and how it is judged."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector.base.text import counted, preview, safe
+from inspector.capture.inputs import STDIN
+from inspector.present.lines import Line, Span
+from inspector.present.outline import Outline
+from inspector.present.wrap import cells
+
+_GAP = "  "
+_SHORTEST_NAME = 14
+_BAR = 10
+
+
+class Fact(NamedTuple):
+    span: Span
+    rank: int = 0
+    """The highest rank is the first to go where there is no room."""
+
+
+def capture_name(paths: Sequence[str]) -> str:
+    name = "stdin" if paths[0] == STDIN else Path(paths[0]).absolute().name or paths[0]
+    return safe(name) + (f" +{len(paths) - 1:,}" if len(paths) > 1 else "")
+
+
+def status_line(name: str, facts: Sequence[Fact], width: int) -> Line:
+    def room() -> int:
+        return width - 2 - sum(len(_GAP) + cells(fact.span.text) for fact in facts)
+
+    while facts and room() < min(cells(name), _SHORTEST_NAME):
+        last = max(reversed(facts), key=lambda fact: fact.rank)
+        facts = [fact for fact in facts if fact is not last]
+    line = [Span(f" {shortened(name, room())}", "title")]
+    return line + [span for fact in facts for span in (Span(_GAP), fact.span)]
+
+
+def shortened(name: str, width: int) -> str:
+    """Without its middle, since files differ at either end."""
+    kept, text = min(len(name), width), name
+    while cells(text) > width and kept > 1:
+        kept -= 1
+        text = f"{name[: kept - kept // 2]}…{name[len(name) - kept // 2 :]}"
+    return text
+
+
+def progress_fact(share: float | None, *, paused: bool) -> Fact:
+    if paused:
+        return Fact(Span("stopped" if share is None else f"stopped at {share:.0%}", "warning"))
+    if share is None:
+        return Fact(Span("reading…", "path"))
+    if share == 1:
+        return Fact(Span("judging…", "path"))
+    bar = ("━" * int(share * _BAR)).ljust(_BAR, "·")
+    return Fact(Span(f"reading {bar} {int(share * 100):2}%", "path"))
+
+
+def capture_facts(outline: Outline) -> list[Fact]:
+    facts = []
+    if outline.files > 1:
+        facts.append(Fact(Span(counted(outline.files, "file")), 5))
+    if len(outline.conversations) > 1:
+        facts.append(Fact(Span(counted(len(outline.conversations), "conversation")), 6))
+    if outline:
+        facts += (Fact(Span(counted(len(outline), "request")), 4), *_result(outline))
+    if outline.disagreeing:
+        facts.append(Fact(Span(f"API disagrees on {len(outline.disagreeing):,}", "bad"), 1))
+    if problems := outline.diagnosis.capture.problems:
+        facts.append(Fact(Span(counted(len(problems), "read error"), "bad"), 1))
+    return facts
+
+
+def judging_facts(outline: Outline) -> list[Fact]:
+    options = outline.options
+    account = f"account: {outline.account}"
+    facts = [Fact(Span(account, "warning")) if options.account else Fact(Span(account, "muted"), 3)]
+    if overrides := " on ".join(filter(None, (options.behavior, preview(options.model or "")))):
+        facts.append(Fact(Span(f"as if {overrides.replace('claude-', '')}", "warning")))
+    return facts if outline else []
+
+
+def _result(outline: Outline) -> list[Fact]:
+    lost = f"{counted(outline.lost_blocks, 'block')} lost"
+    facts = [Fact(Span(counted(outline.causes, "cause"), "bad"), 4)] if outline.causes else []
+    if outline.lost_blocks:
+        return [*facts, Fact(Span(lost, "bad" if outline.failing else "warning"), 2)]
+    if outline.failing:
+        return [*facts, Fact(Span(f"{len(outline.failing):,} failing", "bad"), 2)]
+    if not outline.judges_any:
+        return [*facts, Fact(Span("nothing proved", "warning"), 2)]
+    if outline.has_unknown:
+        return [*facts, Fact(Span("partly unknown", "warning"), 2)]
+    return [*facts, Fact(Span("no block fails", "good"), 2)]
+
+
+def news(old: Outline, new: Outline) -> str:
+    """The first break among the requests that a growing capture has gained. Empty for none."""
+    known = {old.verdict(number).exchange.place for number in old.breaks}
+    fresh = sorted(n for n in new.breaks if new.verdict(n).exchange.place not in known)
+    if not fresh:
+        return ""
+    causes = (each.cause for each in new.diagnosis.findings_at(fresh[0]) if each.is_break)
+    more = f", and {len(fresh) - 1:,} more after it" if len(fresh) > 1 else ""
+    return f"A break in request {fresh[0]}: {next(causes, 'see the Why tab')}{more}."

@@ -1,0 +1,85 @@
+"""The app: which screen is open, the help and the command palette."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from textual.app import SystemCommand
+from textual.binding import BindingType
+from textual.screen import ModalScreen, Screen
+
+from inspector.binding.analysis import Options
+from inspector.settings import Settings
+from inspector.ui import keys
+from inspector.ui.screens.capture import CaptureScreen
+from inspector.ui.shell import Shell
+
+
+class InspectorApp(Shell):
+    CSS = """
+    Toast { width: auto; max-width: 90%; padding: 0 1; }
+    ToastRack { margin-bottom: 1; }
+    CommandPalette > Vertical { margin-top: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = keys.APP
+
+    def __init__(
+        self,
+        paths: Sequence[str] = (),
+        settings: Settings | None = None,
+        options: Options | None = None,
+        format: str | None = None,
+    ) -> None:
+        super().__init__(settings or Settings())
+        self._paths, self._format = paths, format
+        self._options = options or Options()
+        self.has_picker = not paths
+
+    def on_mount(self) -> None:
+        if self._paths:
+            self.push_screen(CaptureScreen(self._paths, self._format, self._options))
+        else:
+            self.action_pick()
+
+    async def open_capture(self, path: str) -> None:
+        """In place of the one that is open, and above the picker if that came first."""
+        await self._close_captures()
+        await self.push_screen(CaptureScreen([path], None, self._options))
+
+    def leave_capture(self) -> None:
+        if self.has_picker:
+            self.call_next(self._close_captures)
+        else:
+            self.exit()
+
+    async def _close_captures(self) -> None:
+        while len(self.screen_stack) > 1 + self.has_picker:
+            await self.pop_screen()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        in_dialog = isinstance(self.screen, ModalScreen)
+        if action == "pick":
+            return not in_dialog and not any(self.screen.query("#choices-of-capture"))
+        return not (in_dialog and action in ("help", "command_palette"))
+
+    def action_pick(self) -> None:
+        from inspector.ui.screens.picker import PickerScreen
+
+        self.push_screen(PickerScreen(self.open_capture))
+
+    def action_help(self) -> None:
+        from inspector.ui.screens.help import HelpScreen
+
+        active = {each.binding.id for each in self.screen.active_bindings.values()}
+        self.push_screen(HelpScreen(set(filter(None, active))))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
+        """What the keys that apply would do, apart from moving the cursor."""
+        omitted = {"palette", *(each.id for each in keys.sections()["Moving"])}
+        active = {each.binding.id: each for each in screen.active_bindings.values()}
+        for id, (node, binding, *_) in active.items():
+            if id and id not in omitted:
+                shown = ", ".join(self.keys_for(id))
+                run = partial(self.run_action, binding.action, node)
+                yield SystemCommand(binding.tooltip, shown, run)
+        yield SystemCommand("Change the theme", "until you quit", self.action_change_theme)

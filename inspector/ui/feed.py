@@ -1,0 +1,110 @@
+"""Reads and judges a capture in a thread of its own, and then follows it as it grows."""
+
+from collections.abc import Callable, Sequence
+from threading import Event, Thread
+from time import monotonic
+
+from msgspec import Struct
+
+from inspector.base.errors import InputError
+from inspector.binding.analysis import Options
+from inspector.capture.load import Loader
+from inspector.findings.diagnosis import diagnose
+from inspector.present.outline import Outline
+
+_FIRST_ROWS_AFTER = 0.25
+_SHORTEST_REST = 0.4
+# Each snapshot judges all that was read, so the rest between two grows with the time they take.
+_REST_PER_WORK = 4
+
+
+class Snapshot(Struct, frozen=True):
+    outline: Outline
+    complete: bool
+    """Whether the capture has been read to its end."""
+
+
+class Feed:
+    """`deliver` and `fail` are called in its thread. No method waits for that thread."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        format: str | None,
+        options: Options,
+        deliver: Callable[[Snapshot], object],
+        fail: Callable[[str], object],
+    ) -> None:
+        self.options = options
+        self.paused = False
+        self._loader = Loader(paths, format, keep_stdin=True)
+        self._deliver, self._fail = deliver, fail
+        self._judged_with: Options | None = None
+        self._due = 0.0
+        self._closed = False
+        self._nudged = Event()
+
+    @property
+    def progress(self) -> float | None:
+        """From 0 to 1. None for a pipe, whose size nobody knows."""
+        total = self._loader.bytes_total
+        return min(self._loader.bytes_read / total, 1) if total else None
+
+    def start(self) -> None:
+        Thread(target=self._run, name="feed", daemon=True).start()
+
+    def judge_with(self, options: Options) -> None:
+        self.options = options
+        self._nudged.set()
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        self._nudged.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._nudged.set()
+
+    def _run(self) -> None:
+        try:
+            self._read()
+            self._follow()
+        except InputError as error:
+            self._fail(str(error))
+        except Exception as error:
+            # Its text may quote the capture.
+            self._fail(f"Reading ended with {type(error).__name__}, which is a bug.")
+
+    def _read(self) -> None:
+        self._due = monotonic() + _FIRST_ROWS_AFTER
+        for _ in self._loader.steps():
+            if monotonic() > self._due or self.paused:
+                self._publish(complete=False)
+            while self.paused and not self._closed:
+                self._rest(None)
+                if self.options is not self._judged_with:
+                    self._publish(complete=False)
+            if self._closed:
+                return
+        self._publish(complete=True)
+
+    def _follow(self) -> None:
+        while not self._closed:
+            started = monotonic()
+            if self._loader.poll() or self.options is not self._judged_with:
+                self._publish(complete=True)
+            self._rest(_rest_after(started))
+
+    def _rest(self, seconds: float | None) -> None:
+        self._nudged.wait(seconds)
+        self._nudged.clear()
+
+    def _publish(self, *, complete: bool) -> None:
+        started, self._judged_with = monotonic(), self.options
+        outline = Outline(diagnose(self._loader.capture(), self._judged_with))
+        self._deliver(Snapshot(outline, complete))
+        self._due = monotonic() + _rest_after(started)
+
+
+def _rest_after(started: float) -> float:
+    return max(_SHORTEST_REST, _REST_PER_WORK * (monotonic() - started))

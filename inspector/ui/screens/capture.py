@@ -1,0 +1,270 @@
+"""The main screen: the timeline, and under it the tabs that show its selected request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.message import Message
+from textual.widget import Widget
+
+from inspector.binding.analysis import Options
+from inspector.present.lines import Span
+from inspector.present.nothing import nothing_lines
+from inspector.present.outline import Outline
+from inspector.ui import keys, recent
+from inspector.ui.background import in_background
+from inspector.ui.document import Document, Simulation
+from inspector.ui.feed import Snapshot
+from inspector.ui.panes.pane import Pane, Subject
+from inspector.ui.panes.timeline import Timeline
+from inspector.ui.panes.why import WhyPane
+from inspector.ui.screens.page import Page
+from inspector.ui.widgets.bars import Bar, Item, KeyBar, rule
+from inspector.ui.widgets.tabs import Tabs
+
+if TYPE_CHECKING:
+    from inspector.ui.fixes import FixesPane
+    from inspector.ui.panes.diff import DiffPane
+
+_ROWS_OF_BARS = 5
+_TIMELINE_SHARE = 0.38
+
+
+class CaptureScreen(Page[None]):
+    DEFAULT_CSS = """
+    CaptureScreen.-zoom-tab .timeline, CaptureScreen.-empty .timeline { display: none; }
+    CaptureScreen.-zoom-timeline Tabs { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *keys.REQUESTS,
+        *keys.CAPTURE,
+        *keys.JUDGING,
+        *keys.PANES,
+    ]
+    AUTO_FOCUS = "Timeline"
+
+    @dataclass
+    class Delivered(Message):
+        snapshot: Snapshot
+
+    @dataclass
+    class Failed(Message):
+        reason: str
+
+    def __init__(self, paths: Sequence[str], format: str | None, options: Options) -> None:
+        document = Document(
+            paths,
+            format,
+            options,
+            lambda snapshot: self.post_message(self.Delivered(snapshot)),
+            lambda reason: self.post_message(self.Failed(reason)),
+        )
+        super().__init__(document, Tabs(keys.TABS, WhyPane(id="why")))
+        self.timeline = Timeline().add_class("timeline")
+        self._zoomed = False
+        self._overview_is_home = False
+
+    def compose(self) -> ComposeResult:
+        yield self.status
+        yield Bar(self._timeline_rule, classes="timeline")
+        yield Bar(lambda _: [Item(self.timeline.heading)], classes="timeline")
+        yield self.timeline
+        yield self.tabs
+        yield KeyBar(self._leaving)
+
+    def on_mount(self) -> None:
+        self.update_pane()
+        # The first frame does not have to share the interpreter with the reader.
+        self.call_after_refresh(self.document.feed.start)
+
+    def on_unmount(self) -> None:
+        self.document.feed.close()
+
+    # What comes in
+
+    def on_capture_screen_delivered(self, event: Delivered) -> None:
+        document = self.document
+        had_requests = bool(document.captured)
+        if news := document.accept(event.snapshot):
+            self.app.say(f"{news} {self.app.key_for('next_break')} goes to the next.", "error")
+        self._present()
+        if document.captured and not had_requests:
+            recent.remember(document.paths)
+        if document.captured and document.captured.files > 1 and not self._overview_is_home:
+            self._overview_is_home = self.is_current and not self.timeline.steered
+            if self._overview_is_home:
+                self.action_overview()
+
+    def on_capture_screen_failed(self, event: Failed) -> None:
+        self.document.failure = event.reason
+        self.app.say(event.reason, "error")
+        self._present()
+
+    @work(exclusive=True, group="simulation")
+    async def on_fixes_pane_simulated(self, event: "FixesPane.Simulated") -> None:
+        document, captured = self.document, self.document.captured
+        if event.diagnosis:
+            outline = await in_background(partial(Outline, event.diagnosis))
+            if document.captured is captured:
+                document.simulation = Simulation(outline, event.label)
+        else:
+            document.simulation = None
+            if document.waiting:
+                self.post_message(self.Delivered(document.waiting))
+        self._present()
+
+    def _present(self) -> None:
+        document = self.document
+        if (shown := document.shown) is not None:
+            self.timeline.present(shown, document.captured if document.simulation else None)
+        was_empty = self.has_class("-empty")
+        self.set_class(not shown and not document.reading, "-empty")
+        if was_empty != self.has_class("-empty"):
+            self.set_focus(self.timeline if was_empty else self.tabs.pane)
+        for screen in self.app.screen_stack:
+            if isinstance(screen, Page):
+                screen.update()
+
+    # What is shown
+
+    @property
+    def selected(self) -> int:
+        return self.timeline.number
+
+    def make_pane(self, name: str) -> Widget:
+        """Imported late, so that the first frame does not wait for tabs that are not on it."""
+        module = import_module(f"inspector.ui.{name if name == 'fixes' else f'panes.{name}'}")
+        pane: Widget = getattr(module, f"{name.title()}Pane")(id=name)
+        return pane
+
+    def update_pane(self) -> None:
+        pane, shown, captured = self.tabs.pane, self.document.shown, self.document.captured
+        if not isinstance(pane, Pane):
+            if captured:
+                fixes = cast("FixesPane", pane)
+                fixes.inputs = list(self.document.paths)
+                fixes.show(captured.diagnosis, min(self.selected, len(captured)))
+        elif shown:
+            pane.present(Subject(shown, self.selected, self.timeline.marked))
+        else:
+            pane.explain(partial(nothing_lines, shown, self._why_nothing()))
+
+    def _why_nothing(self) -> str:
+        document, key_for = self.document, self.app.key_for
+        if document.reading:
+            return f"Reading. Rows appear as they are read, and {key_for('back')} stops."
+        if document.feed.paused and not document.complete:
+            return f"Stopped before the first request. {key_for('resume')} reads on."
+        return document.failure or (
+            f"{key_for('open')} opens another capture. If this one grows, its requests show here."
+        )
+
+    def on_timeline_changed(self) -> None:
+        self.update_pane()
+        self._fit()
+        self.refresh_bars()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def on_descendant_focus(self) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        """The timeline takes the rows that it needs, up to its share."""
+        room = self.size.height - _ROWS_OF_BARS
+        in_tab = self.tabs.has_focus_within
+        self.set_class(self._zoomed and in_tab, "-zoom-tab")
+        self.set_class(self._zoomed and not in_tab, "-zoom-timeline")
+        share = max(1, min(self.timeline.row_count, int(room * _TIMELINE_SHARE)))
+        self.timeline.styles.height = "1fr" if self._zoomed else share
+
+    def _timeline_rule(self, width: int) -> list[Item]:
+        title = [Span(" 0 ", "muted"), Span("Timeline ", "title")]
+        if simulation := self.document.simulation:
+            title.append(Span(f"what if: {simulation.label[: width // 2]} ", "warning"))
+        items = [Item(title, "timeline")]
+        return rule(items, self.timeline.caption, width, focused=self.timeline.has_focus)
+
+    def _leaving(self) -> str:
+        at_home = self.timeline.has_focus or self.has_class("-empty")
+        goes_back = self._zoomed or not at_home or self._overview_is_home
+        return "back" if goes_back or self.app.has_picker else "quit"
+
+    # Moving about
+
+    def go_to(self, number: int) -> None:
+        self.timeline.select(number)
+
+    async def on_pane_jump(self, event: Pane.Jump) -> None:
+        self.go_to(event.number)
+        await self.show_tab(event.tab)
+
+    def on_line_view_chosen(self, event: Timeline.Chosen) -> None:
+        if event.view is self.timeline:
+            self.action_switch_pane()
+
+    async def action_tab(self, name: str) -> None:
+        self.remove_class("-zoom-timeline")
+        await super().action_tab(name)
+
+    def action_timeline(self) -> None:
+        self.remove_class("-zoom-tab")
+        self.set_focus(self.timeline)
+
+    def action_switch_pane(self) -> None:
+        self.remove_class("-zoom-tab", "-zoom-timeline")
+        self.set_focus(self.tabs.pane if self.timeline.has_focus else self.timeline)
+
+    def action_zoom(self) -> None:
+        self._zoomed = not self._zoomed
+        self._fit()
+        self.refresh_bars()
+
+    def action_break(self, step: int) -> None:
+        self.timeline.next_break(step)
+
+    def action_request(self, step: int) -> None:
+        self.timeline.action_step(step)
+
+    async def action_diff_producer(self) -> None:
+        was_shown = self.tabs.pane.id == "diff"
+        await self.show_tab("diff")
+        diff = cast("DiffPane", self.tabs.pane)
+        diff.against_producer = not (was_shown and diff.against_producer)
+        diff.start_over()
+
+    def action_overview(self) -> None:
+        from inspector.ui.screens.overview import OverviewScreen
+
+        def go(number: int | None) -> None:
+            if number:
+                self.go_to(number)
+            elif number is None and self._overview_is_home:
+                self.app.leave_capture()
+
+        self.app.push_screen(OverviewScreen(self.document, is_home=self._overview_is_home), go)
+
+    def action_back(self) -> None:
+        if not (self.end_search() or self.stop_reading() or self._step_back()):
+            self.app.clear_notifications()
+
+    def action_close(self) -> None:
+        if not self._step_back():
+            self.app.leave_capture()
+
+    def _step_back(self) -> bool:
+        if self._zoomed:
+            self.action_zoom()
+        elif not self.timeline.has_focus and not self.has_class("-empty"):
+            self.action_timeline()
+        elif self._overview_is_home:
+            self.action_overview()
+        else:
+            return False
+        return True

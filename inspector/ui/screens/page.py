@@ -1,0 +1,212 @@
+"""What the screens that show a capture share: tabs, search, copying and how it is judged."""
+
+import re
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from textual import getters, work
+from textual.binding import BindingType
+from textual.screen import Screen
+from textual.widget import Widget
+
+from inspector.base.text import preview
+from inspector.present.lazy import DrawnLines, LazyLines
+from inspector.ui import keys
+from inspector.ui.background import in_background
+from inspector.ui.document import Document
+from inspector.ui.shell import Shell
+from inspector.ui.widgets.bars import Bar, Item
+from inspector.ui.widgets.line_view import LineView
+from inspector.ui.widgets.tabs import Tabs
+
+T = TypeVar("T")
+
+_PROGRESS_EVERY = 0.2
+
+
+class Page(Screen[T], inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
+
+    app = getters.app(Shell)
+
+    def __init__(self, document: Document, tabs: Tabs) -> None:
+        super().__init__()
+        self.document, self.tabs = document, tabs
+        self.status = Bar(lambda width: [Item(document.status_line(width))], classes="panel")
+        self._sought = ""
+
+    def make_pane(self, name: str) -> Widget:
+        raise NotImplementedError
+
+    def update_pane(self) -> None:
+        """Gives the pane that is on show its content."""
+        raise NotImplementedError
+
+    def go_to(self, number: int) -> None:
+        raise NotImplementedError
+
+    def requests_named(self, text: str) -> list[int]:
+        """Runs in another thread."""
+        from inspector.support.lookup import find_requests
+
+        shown = self.document.shown
+        found = find_requests(shown.diagnosis, text) if shown else []
+        return [match.request for match in found]
+
+    @property
+    def selected(self) -> int:
+        return 0
+
+    def on_mount(self) -> None:
+        self._progress = self.set_interval(_PROGRESS_EVERY, self._show_progress)
+
+    def _show_progress(self) -> None:
+        self.status.refresh()
+        if self.document.complete:
+            self._progress.stop()
+
+    def update(self) -> None:
+        """The document has changed."""
+        self.update_pane()
+        self.refresh_bars()
+        self.refresh_bindings()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        document = self.document
+        if action == "resume":
+            return document.feed.paused and not document.complete
+        return action in ("back", "close", "copy") or bool(document.shown)
+
+    def refresh_bars(self) -> None:
+        for bar in self.query(Bar):
+            bar.refresh()
+
+    def on_descendant_focus(self) -> None:
+        self.refresh_bars()
+
+    def on_pane_changed(self) -> None:
+        self.tabs.bar.refresh()
+
+    async def show_tab(self, name: str) -> None:
+        focused = self.tabs.has_focus_within
+        await self.tabs.show(self.tabs.panes.get(name) or self.make_pane(name))
+        self.update_pane()
+        if focused:
+            self.set_focus(self.tabs.pane)
+
+    async def action_tab(self, name: str) -> None:
+        await self.show_tab(name)
+        self.set_focus(self.tabs.pane)
+
+    async def action_turn_tab(self, step: int) -> None:
+        await self.show_tab(self.tabs.neighbour(step))
+
+    def action_copy(self, path: bool = False) -> None:
+        view = self.focused
+        if isinstance(view, LineView) and isinstance(view.lines, LazyLines) and view.lines:
+            if text := view.lines.path(view.cursor) if path else view.lines.value(view.cursor):
+                self.run_worker(self.app.copy(text))
+            else:
+                self.app.say(f"This row has no {'path' if path else 'text'} to copy.")
+
+    # The document
+
+    def stop_reading(self) -> bool:
+        """Whether there was any to stop."""
+        if not self.document.reading:
+            return False
+        self.document.feed.pause(True)
+        self.app.say(f"Stopped. What was read is judged. {self.app.key_for('resume')} reads on.")
+        self.update()
+        return True
+
+    def action_resume(self) -> None:
+        self.document.feed.pause(False)
+        self.app.clear_notifications()
+        self.update()
+
+    def action_account(self) -> None:
+        self._rejudge(account=_after(self.document.feed.options.account, "old", "new"))
+
+    def action_behavior(self) -> None:
+        self._rejudge(behavior=_after(self.document.feed.options.behavior, "error", "drop_block"))
+
+    def action_model(self) -> None:
+        from inspector.ui.screens.model import ModelDialog
+
+        def choose(model: str | None) -> None:
+            if model is not None:
+                self._rejudge(model=model or None)
+
+        self.app.push_screen(ModelDialog(self.document.feed.options), choose)
+
+    def _rejudge(self, **changes: object) -> None:
+        self.document.rejudge(**changes)
+        self.status.refresh()
+
+    def action_report(self) -> None:
+        from inspector.ui.screens.report import ReportDialog
+
+        if not self.document.complete:
+            self.app.say("A report needs the whole capture, and part of it is unread.", "warning")
+        elif captured := self.document.captured:
+            self.app.push_screen(ReportDialog(captured.diagnosis, self.document.paths))
+
+    # Search
+
+    async def action_search(self) -> None:
+        from inspector.ui.widgets.prompt import Prompt
+
+        hint = "Text, a request id, a message id or a pasted error"
+        await self.mount(Prompt("Search", hint, self._search))
+
+    def action_match(self, step: int) -> None:
+        if not self._sought:
+            self.app.say(f"Search first, with {self.app.key_for('search')}.")
+        elif isinstance(self.focused, LineView):
+            self._find(self.focused, step)
+
+    def end_search(self) -> bool:
+        """Whether there was one."""
+        sought, self._sought = self._sought, ""
+        self.workers.cancel_group(self, "find")
+        for view in self.query(LineView):
+            view.highlight(None)
+        return bool(sought)
+
+    def _search(self, text: str) -> None:
+        self.end_search()
+        self._sought = text
+        if text:
+            self.action_match(1)
+
+    @work(group="find", exclusive=True)
+    async def _find(self, view: LineView, step: int) -> None:
+        """Text in the focused pane. The timeline asks first whether it names a request."""
+        text, lines = self._sought, view.lines
+        in_tab = self.tabs in view.ancestors
+        if not in_tab and await self._find_request(text, step):
+            return
+        pattern = re.compile(re.escape(text), re.IGNORECASE if text == text.lower() else 0)
+        view.highlight(pattern)
+        rows = lines if isinstance(lines, LazyLines) else DrawnLines(lines)
+        row = await in_background(partial(rows.find, pattern, view.cursor, step))
+        if row is not None:
+            view.show_match(row)
+        elif not (in_tab and await self._find_request(text, step)):
+            self.app.say(f"No match here for “{preview(text, 40)}”.", "warning")
+
+    async def _find_request(self, text: str, step: int) -> bool:
+        numbers = (await in_background(partial(self.requests_named, text)))[::step]
+        if numbers:
+            number = next((n for n in numbers if (n - self.selected) * step > 0), numbers[0])
+            among = f", one of {len(numbers):,} that fit" if len(numbers) > 1 else ""
+            self.app.say(f"That is request {number}{among}.")
+            self.go_to(number)
+        return bool(numbers)
+
+
+def _after(current: str | None, *choices: str) -> str | None:
+    """Each choice in turn, and then none."""
+    cycle = (None, *choices, None)
+    return cycle[cycle.index(current) + 1]

@@ -1,0 +1,138 @@
+"""The first screen without a path: recent files, the samples, and how to make a capture."""
+
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+from textual import getters
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from inspector.base.text import safe
+from inspector.present.lines import Line, Span
+from inspector.present.status import shortened
+from inspector.present.wrap import wrap_all
+from inspector.samples import samples
+from inspector.ui import keys
+from inspector.ui.recent import recent_paths
+from inspector.ui.shell import Shell
+from inspector.ui.widgets.bars import Bar, Item, KeyBar
+from inspector.ui.widgets.menu import Entry, Menu
+from inspector.ui.widgets.prompt import Prompt
+
+Opener = Callable[[str], Awaitable[None]]
+
+_BROWSE = ""
+_TITLE = [
+    Span(" thinking-inspector", "title"),
+    Span("  Which thinking blocks survive in a session, and why", "muted"),
+]
+_HOW_TO: list[Line] = [
+    [Span("No capture yet? ", "title"), Span("Run your program, in any language, like this:")],
+    [Span("  thinking-inspector record -o session.jsonl -- python my_agent.py", "path")],
+    [Span("  Or log each request body as a line of JSON, or export a HAR file.", "muted")],
+]
+
+
+class Chooser(Screen[None], inherit_bindings=False):
+    """A screen that ends in a path."""
+
+    BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
+    DEFAULT_CSS = "Chooser Menu { height: 1fr; padding-top: 1; }"
+
+    app = getters.app(Shell)
+
+    def __init__(self, opener: Opener) -> None:
+        super().__init__()
+        self.opener = opener
+        self.menu = Menu(id="choices-of-capture")
+
+    def open(self, path: str) -> None:
+        # On the app's turn, since this screen may not outlive it.
+        self.app.call_next(self.opener, path)
+
+    def action_back(self) -> None:
+        self.dismiss()
+
+    action_close = action_back
+
+
+class PickerScreen(Chooser):
+    BINDINGS: ClassVar[list[BindingType]] = keys.PICKER
+
+    def compose(self) -> ComposeResult:
+        yield Bar(lambda _: [Item(_TITLE)], classes="panel")
+        yield self.menu
+        yield KeyBar(lambda: "quit" if self._is_first else "back")
+
+    @property
+    def _is_first(self) -> bool:
+        return self.app.screen_stack[1:2] == [self]
+
+    def on_screen_resume(self) -> None:
+        recent = recent_paths()
+        start = self.menu.value or next(iter(recent), None)
+        self.menu.offer(lambda width: _entries(recent, width), start)
+
+    def on_menu_picked(self, event: Menu.Picked) -> None:
+        if event.value == _BROWSE:
+            self.action_browse()
+        else:
+            self.open(event.value)
+
+    def action_browse(self) -> None:
+        from inspector.ui.screens.browser import BrowserScreen
+
+        self.app.push_screen(BrowserScreen(self.opener))
+
+    async def action_type_path(self) -> None:
+        await self.mount(Prompt("Open", "A file or a folder", self._open_typed))
+
+    def _open_typed(self, text: str) -> None:
+        # A file that is dropped on a terminal arrives in quotes.
+        path = os.path.expanduser(text.strip("'\""))  # noqa: PTH111
+        if os.path.exists(path):  # noqa: PTH110
+            self.open(os.path.abspath(path))  # noqa: PTH100
+        elif text:
+            self.app.say(f"There is no {safe(path)}", "warning")
+
+    def action_back(self) -> None:
+        if not self._is_first:
+            self.dismiss()
+
+    def action_close(self) -> None:
+        if self._is_first:
+            self.app.exit()
+        else:
+            self.dismiss()
+
+
+def from_home(path: Path) -> str:
+    with suppress(ValueError, RuntimeError):
+        path = "~" / path.relative_to(Path.home())
+    return safe(str(path))
+
+
+def _entries(recent: list[str], width: int) -> list[Entry]:
+    own = [Entry([Span(f"  {shortened(from_home(Path(p)), width - 2)}")], p) for p in recent]
+    column = max(len(sample.name) for sample in samples()) + 2
+    named = all(column + len(sample.summary) + 2 <= width for sample in samples())
+    synthetic = [
+        Entry(
+            [Span(f"  {s.name:{column}}" if named else "  ", "path"), Span(s.summary)], str(s.path)
+        )
+        for s in samples()
+    ]
+    return [
+        *(Entry(line) for line in wrap_all(_HOW_TO, width)),
+        Entry([]),
+        Entry([Span("Your captures", "title")]),
+        *own,
+        Entry([Span("  Browse files…")], _BROWSE),
+        Entry([]),
+        Entry([Span("Synthetic samples", "title")]),
+        *synthetic,
+    ]

@@ -1,0 +1,91 @@
+"""Drives the app as a user would, and reads its screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from inspector.samples import samples
+from inspector.ui.app import InspectorApp
+from inspector.ui.screens.capture import CaptureScreen
+
+SMALL, LARGE = (80, 24), (160, 45)
+SAMPLES = {sample.name: sample.path for sample in samples()}
+_PATIENCE = 60
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def capture(self):
+        return next((s for s in self.app.screen_stack if isinstance(s, CaptureScreen)), None)
+
+    @property
+    def selected(self):
+        return self.capture.selected
+
+    @property
+    def rows(self):
+        update = self.app.screen._compositor.render_full_update()
+        return ["".join(strip.text for strip in strips) for strips in update.strips]
+
+    @property
+    def text(self):
+        return "\n".join(self.rows)
+
+    @property
+    def prose(self):
+        """The screen without its line breaks."""
+        return " ".join(self.text.split())
+
+    @property
+    def told(self):
+        return " ".join(each.message for each in self.app._notifications)
+
+    def row_with(self, text):
+        return next(row for row in self.rows if text in row)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def enter(self, text):
+        """Replaces what is in the focused input."""
+        self.app.focused.value = text
+        await self.press("enter")
+
+    async def click(self, text, times=1):
+        y, row = next((y, row) for y, row in enumerate(self.rows) if text in row)
+        await self.pilot.click(offset=(row.index(text), y), times=times)
+        await self.settle()
+
+    async def until(self, condition):
+        async with asyncio.timeout(_PATIENCE):
+            while not condition():
+                await self.pilot.pause(0.01)
+        await self.pilot.pause()
+
+    async def settle(self):
+        """Until nothing is being read, judged or laid out."""
+        await self.pilot.pause()
+        while not self._is_idle():
+            await self.until(self._is_idle)
+
+    def _is_idle(self):
+        document = self.capture and self.capture.document
+        busy = document and (document.reading or document.rejudging)
+        return not self.app.is_running or not (
+            busy or any(not w.is_finished for w in self.app.workers)
+        )
+
+
+@asynccontextmanager
+async def opened(*paths, size=SMALL, settle=True, **arguments):
+    """A path may be a sample's name."""
+    app = InspectorApp([str(SAMPLES.get(path, path)) for path in paths], **arguments)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        if settle:
+            await user.settle()
+        yield user
