@@ -54,8 +54,11 @@ def _cause(diagnosis: Diagnosis, worst: Finding, words: Quoting) -> str:
     count = len({finding.cause for finding in diagnosis.findings if finding.is_break})
     opening = f"The worst of {count} causes" if count > 1 else "The cause"
     remedy = advice(worst).partition(". ")[0].removesuffix(".")
+    where = f"request {worst.request}"
+    if len(words.files) > 1:
+        where += f" ({words.file(diagnosis.analysis.verdict(worst.request).exchange.place)})"
     return (
-        f"{opening} is in request {worst.request}, where {words.headline(worst)}; "
+        f"{opening} is in {where}, where {words.headline(worst)}; "
         f"to fix it, {remedy[0].lower()}{remedy[1:]}."
     )
 

@@ -103,6 +103,7 @@ def _fixes(ranked: list[RankedFix], finding: Finding, words: Quoting) -> Iterato
     if fixes:
         yield sentence("Each of these was tried on the whole capture, best first:")
         yield Items([_fix(fix, finding, words) for fix in fixes], ranked=True)
+        yield sentence("The first, in Python:")
         yield Code("python", fixes[0].snippets.python.strip("\n"))
 
 

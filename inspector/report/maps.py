@@ -21,7 +21,10 @@ _MOST_MODELS = 3
 def survival_section(
     diagnosis: Diagnosis, worst_first: Sequence[Group], words: Quoting
 ) -> Iterator[Part]:
-    shown = {group.conversations[0]: group for group in worst_first[:_MOST_MAPS]}
+    eventful = [
+        each for each in worst_first if each.failing_requests or each.causes or each.disagreements
+    ]
+    shown = {group.conversations[0]: group for group in (eventful or worst_first)[:_MOST_MAPS]}
     members: dict[int, list[Verdict]] = {conversation: [] for conversation in shown}
     for verdict in diagnosis.verdicts:
         if verdict.conversation in members:
@@ -49,7 +52,9 @@ def survival_section(
             legend += (Span(" "), GLYPHS[state], Span(f"\N{NO-BREAK SPACE}{meaning}."))
     yield Paragraph(legend)
     yield from parts
-    yield from and_more(len(worst_first) - len(shown), "conversation")
+    yield from and_more(len(eventful or worst_first) - len(shown), "conversation")
+    if eventful and (quiet := len(worst_first) - len(eventful)):
+        yield aside(f"Nothing is known to fail in {counted(quiet, 'other conversation')}.")
 
 
 def _rows(diagnosis: Diagnosis, verdicts: list[Verdict], columns: SurvivalMap) -> Iterator[MapRow]:

@@ -4,9 +4,10 @@ import os
 
 from msgspec.structs import replace
 
+from inspector.base.sequences import shared_prefix
 from inspector.base.text import preview, safe
 from inspector.binding.verdict import Verdict
-from inspector.capture.exchange import Problem
+from inspector.capture.exchange import Place, Problem
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
@@ -16,6 +17,7 @@ from inspector.models.catalog import Model
 from inspector.present.excerpt import Excerpt, excerpts
 from inspector.support.lookup import request_id
 from inspector.support.redaction.answers import redact_error
+from inspector.support.redaction.pseudonyms import is_public
 
 _LONGEST_ERROR = 500
 
@@ -28,18 +30,22 @@ class Quoting:
     def __init__(self, diagnosis: Diagnosis) -> None:
         self._diagnosis = diagnosis
         capture = diagnosis.capture
-        places = (each.place for each in (*capture.exchanges, *capture.problems))
+        places = [each.place for each in capture.exchanges]
+        places += (each.place for each in capture.problems)
         files = list(dict.fromkeys(safe(place.file) for place in places))
         self.files = dict(zip(files, self._file_names(files), strict=True))
         """By the name that triage gives each."""
 
+    def file(self, place: Place) -> str:
+        return self.files[safe(place.file)]
+
     def place(self, verdict: Verdict) -> str:
         place = verdict.exchange.place
-        where = str(replace(place, file=self.files[safe(place.file)]))
+        where = str(replace(place, file=self.file(place)))
         return ", ".join(filter(None, (safe(where), preview(request_id(verdict)))))
 
     def problem(self, problem: Problem) -> str:
-        place = replace(problem.place, file=self.files[safe(problem.place.file)])
+        place = replace(problem.place, file=self.file(problem.place))
         return safe(f"{place}: {problem.message}")
 
     def model(self, model: Model) -> str:
@@ -68,7 +74,8 @@ class Quoting:
 
     def _file_names(self, files: list[str]) -> list[str]:
         """The folder that they share says where the reader keeps tickets, and no more."""
-        shared = os.path.commonprefix(files)
+        first, last = min(files, default=""), max(files, default="")
+        shared = first[: shared_prefix(first, last)]
         start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
         return [file[start:] or file for file in files]
 
@@ -79,13 +86,13 @@ class ContentFree(Quoting):
     notice = "It holds none of the capture's text, names or ids."
 
     def place(self, verdict: Verdict) -> str:
-        return self.files[safe(verdict.exchange.place.file)] if len(self.files) > 1 else ""
+        return self.file(verdict.exchange.place) if len(self.files) > 1 else ""
 
     def problem(self, problem: Problem) -> str:
-        return f"A record in {self.files[safe(problem.place.file)]} could not be read."
+        return f"A record in {self.file(problem.place)} could not be read."
 
     def model(self, model: Model) -> str:
-        return safe(model.name) if model.listed else "an unlisted model"
+        return safe(model.name) if is_public(model) else "an unlisted model"
 
     def headline(self, finding: Finding) -> str:
         return causes()[finding.cause].title
@@ -109,12 +116,18 @@ class ContentFree(Quoting):
     def notes(self) -> tuple[str, ...]:
         diagnosis = self._diagnosis
         models = {verdict.setting.model for verdict in diagnosis.verdicts}
-        names = [preview(model.name, 48) for model in models if not model.listed]
-        # A reader's own notes name files.
-        found = notes(replace(diagnosis.capture, notes=()), diagnosis.analysis)
-        kept = tuple(note for note in found if not any(name in note for name in names))
-        unlisted = "A model is not in the table, so how it behaves is assumed."
-        return (*kept, unlisted) if len(kept) < len(found) else kept
+        names = [preview(model.name, 48) for model in models if not is_public(model)]
+        # A native capture states its own limits, and a reader's notes name files.
+        limits = {limit for each in diagnosis.capture.exchanges for limit in each.fidelity.limits}
+        found = []
+        for note in notes(replace(diagnosis.capture, notes=()), diagnosis.analysis):
+            if note in limits:
+                found.append("The recorder has limits, which check lists.")
+            elif any(name in note for name in names):
+                found.append("A model is not in the table, so how it behaves is assumed.")
+            else:
+                found.append(note)
+        return tuple(dict.fromkeys(found))
 
     def _file_names(self, files: list[str]) -> list[str]:
         return [f"file {number}" for number in range(1, len(files) + 1)]

@@ -4,7 +4,7 @@ from inspector.binding.analysis import Options
 from inspector.capture.load import from_records, load
 from inspector.findings.diagnosis import diagnose
 from inspector.samples import samples
-from tests.synthetic import Session
+from tests.synthetic import Session, call, redacted, think, tool
 
 # Long enough to be cached.
 SYSTEM = "You are a careful coding agent. " * 200
@@ -27,3 +27,28 @@ def edited_system(**settings):
     session.system += "Be brief."
     session.turn()
     return session
+
+
+def every_field():
+    """Two short exchanges, the second refused, with as many kinds of field as there are."""
+    session = Session(
+        behavior="error",
+        system=[{"type": "text", "text": "Be careful.", "cache_control": {"type": "ephemeral"}}],
+        tools=[tool("read_file")],
+        metadata={"user_id": "someone"},
+        mcp_servers=[{"type": "url", "url": "https://mcp.example", "name": "files"}],
+    )
+    session.user(
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}},
+        {"type": "document", "source": {"type": "url", "url": "https://a.example"}, "title": "A"},
+    )
+    session.send(think("Hm."), redacted(), call("read_file", path="a.py", lines=3))
+    session.tools.append(tool("deploy"))
+    refused = session.turn()
+    refused["response_headers"] |= {
+        "anthropic-organization-id": "org",
+        "anthropic-thinking-prefix-mismatch": "kind=tools_changed; changed_validated=tools.1",
+    }
+    refused |= {"format_version": 1, "conversation_id": "c", "recorder": "har", "limits": ["No."]}
+    refused |= {"betas": ["thinking-binding-controls-2026-08-01"], "incomplete": ""}
+    return session.records

@@ -7,6 +7,7 @@ from inspector.base.errors import InputError
 from inspector.base.jsonio import MAX_NESTING, TOO_DEEP, JsonObject
 from inspector.support.redaction.answers import redact_error, redact_path
 from inspector.support.redaction.pseudonyms import Pseudonyms
+from inspector.support.redaction.texts import Texts
 
 Fields = Mapping[str, str]
 """For each field that keeps its name, the rule for its value."""
@@ -54,11 +55,14 @@ _ANSWER = _table(
     data="stop_sequence stop_details container server_tool_use",
 )
 _TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
+# The limit on nesting counts from a block, and this walk from its message.
+_DEEPEST = MAX_NESTING + 4
 
 
 class Redactor:
-    def __init__(self, pseudonyms: Pseudonyms) -> None:
+    def __init__(self, pseudonyms: Pseudonyms, texts: Texts) -> None:
         self._pseudonyms = pseudonyms
+        self._text = texts.text
         self._string_rules: dict[str, Callable[[str], str]] = {
             "term": pseudonyms.term,
             "word": pseudonyms.word,
@@ -81,8 +85,8 @@ class Redactor:
 
     def _value(self, value: Any, rule: str, field: str, depth: int) -> Any:
         if isinstance(value, str):
-            return self._string_rules.get(rule, self._pseudonyms.text)(value)
-        if depth > 2 * MAX_NESTING:
+            return self._string_rules.get(rule, self._text)(value)
+        if depth > _DEEPEST:
             raise InputError(TOO_DEEP)
         if isinstance(value, dict):
             return self._object(value, _TABLES.get(rule, {}), depth)
@@ -93,7 +97,7 @@ class Redactor:
         if isinstance(value, int | float):
             stays = rule == "count" or (rule == "flag" and value in (0, 1))
             return value if stays else self._pseudonyms.number(value)
-        return None if value is None else self._pseudonyms.text(str(value))
+        return None if value is None else self._text(str(value))
 
     def _object(self, value: JsonObject, fields: Fields, depth: int) -> JsonObject:
         return {

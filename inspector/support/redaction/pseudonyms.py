@@ -1,14 +1,13 @@
 """Stand-ins for captured values. Equal values get equal ones, and unequal values unequal ones."""
 
 import re
-import secrets
-from hashlib import blake2b
-from os.path import commonprefix
 
-from inspector.base.text import utf8
+from msgspec.structs import astuple, replace
+
+from inspector.base.sequences import shared_prefix
 from inspector.binding.signatures import is_masked
-from inspector.findings.looks import TAGGED_SPAN
-from inspector.models.catalog import Catalog, canonical_id
+from inspector.models.catalog import Catalog, Model, built_in_catalog
+from inspector.support.redaction.key import Key
 from inspector.support.redaction.vocabulary import (
     BETAS,
     ID_PREFIXES,
@@ -17,55 +16,37 @@ from inspector.support.redaction.vocabulary import (
     TERMS,
 )
 
-# The API passes over a system block that opens so.
-_BILLING_BLOCK = "x-anthropic-billing-header:"
 _VERSION = r"(?:(?:^|-)20\d\d-[01]\d-[0-3]\d|_20\d\d[01]\d[0-3]\d)\Z"
 _CLAUDE_MODEL = r"claude-(?:opus|sonnet|haiku|fable|mythos)(?:-\d\d?){1,2}"
 _KEPT_TERMS = TERMS | {""}
-_SIGNATURE_BYTES = 48
-_EXACT_IN_A_FLOAT = 10**15
+_SIGNATURE_LENGTH = 48
+
+
+def is_public(model: Model) -> bool:
+    """Settings can list a deployment, under a name that its owner chose."""
+    listed = built_in_catalog().find(model.id).listed
+    return listed or bool(re.fullmatch(_CLAUDE_MODEL, model.id, re.ASCII))
 
 
 class Pseudonyms:
-    """The key is random and never leaves this object, so no guess can be tested against them."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._key = secrets.token_bytes(32)
+    def __init__(self, key: Key, catalog: Catalog) -> None:
+        self._key = key
         self._catalog = catalog
-        self._spacings: dict[str, dict[str, int]] = {}
         self._damaged: dict[str, str] = {}
 
     def word(self, value: str) -> str:
         """For a name, a key or an id."""
         prefix = next(filter(value.startswith, ID_PREFIXES), "x")
-        return value and prefix + self._digest(value)
-
-    def text(self, value: str) -> str:
-        """Texts that differ only in whitespace, or only in tagged spans, still do."""
-        core = value.strip()
-        if not core:
-            return value
-        lead = value[: len(value) - len(value.lstrip())]
-        exact = self._digest(core)
-        untagged, spans = re.subn(TAGGED_SPAN, "", core) if "</" in core else (core, 0)
-        parts = [_BILLING_BLOCK] if core.startswith(_BILLING_BLOCK) else []
-        if words := untagged.split():
-            digest = self._digest(" ".join(words))
-            spacings = self._spacings.setdefault(digest, {})
-            gap = " " * (1 if spans else spacings.setdefault(exact, len(spacings) + 1))
-            parts.append(f"redacted{gap}{digest}")
-        parts += [f"<reminder>{exact}</reminder>"] * spans
-        return lead + " ".join(parts) + value[len(lead) + len(core) :]
+        return value and prefix + self._key.letters(f"word {value}")
 
     def number(self, value: int | float) -> int | float:
         """1 and 1.0 stay two spellings of one value."""
         whole = isinstance(value, int) or value.is_integer()
-        stand_in = int(self._digest(hex(int(value)) if whole else repr(value)), 16)
-        return type(value)(stand_in % _EXACT_IN_A_FLOAT)
+        return type(value)(self._key.number(hex(int(value)) if whole else repr(value)))
 
     def flag(self, value: bool, field: str) -> bool:
         """About half of all fields have theirs turned over."""
-        return value ^ (self._digest(f"flag {field}") < "8")
+        return value ^ bool(self._key.number(f"flag {field}") % 2)
 
     def term(self, value: str) -> str:
         """One of the API's enumerations stays."""
@@ -78,36 +59,39 @@ class Pseudonyms:
         """An unfamiliar one keeps its family, which decides what it might turn on."""
         if re.sub(_VERSION, "", value, flags=re.ASCII) in BETAS:
             return value
-        shared = max((commonprefix([value, f"{known}-"]) for known in BETAS), key=len)
+        shared = value[: max(shared_prefix(value, f"{known}-") for known in BETAS)]
         return shared[: shared.rfind("-") + 1] + self.word(value)
 
     def model(self, spelling: str) -> str:
-        """The id alone: an ARN names an account, and a deployment is named by its owner."""
+        """The id alone: an ARN names an account."""
         model = self._catalog.find(spelling)
-        if model.listed or re.fullmatch(_CLAUDE_MODEL, model.id, re.ASCII):
+        if is_public(model):
             return model.id
+        # One that settings declare to be `like` another goes by the name of that other.
+        for public in built_in_catalog().listed():
+            if astuple(replace(model, id=public.id)) == astuple(public):
+                return public.id
         words = re.findall(r"o\d|[a-z]+", model.id.lower()) if model.other_vendor else []
         vendors = [f"{word}-" for word in words if self._catalog.find(word).other_vendor]
-        return "".join(vendors[:1]) + self.word(canonical_id(spelling))
+        return "".join(vendors[:1]) + self.word(model.id)
 
     def signature(self, value: str) -> str:
         """An empty or masked one stays so. No stand-in could be taken for a real signature."""
         if value in self._damaged:
             return self._damaged[value]
         if is_masked(value):
-            return f"[{self._digest(value)}]"
-        return value and f"standin{self._digest(value, _SIGNATURE_BYTES)}"
+            return f"[{self._key.letters(value)}]"
+        return value and f"standin{self._key.letters(value, _SIGNATURE_LENGTH)}"
 
     def note_damaged_copy(self, copy: str, original: str) -> None:
         """Makes the stand-in for `copy` a damaged copy of that for `original`."""
-        if copy and copy not in self._damaged:
-            whole, mark = self.signature(original), self._digest(copy)
+        if copy in self._damaged:
+            return
+        whole = self.signature(original)
+        if len(copy) < len(original):
             # Punctuation tells one cut copy from another, and keeps it a part of the whole.
-            marks = "".join("+/"[digit < "8"] for digit in mark)
-            damaged = (
-                whole[:_SIGNATURE_BYTES] + marks if len(copy) < len(original) else whole + mark
-            )
-            self._damaged[copy] = damaged + ("..." if is_masked(copy) else "")
-
-    def _digest(self, value: str, size: int = 8) -> str:
-        return blake2b(utf8(value), key=self._key, digest_size=size).hexdigest()
+            marks = f"{self._key.number(copy) % 2**24:024b}".replace("0", "+").replace("1", "/")
+            damaged = whole[: _SIGNATURE_LENGTH // 2] + marks
+        else:
+            damaged = whole + self._key.letters(copy)
+        self._damaged[copy] = damaged + ("..." if is_masked(copy) else "")

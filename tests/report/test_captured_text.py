@@ -1,0 +1,103 @@
+"""Captured text stays text, is masked, and can be left out."""
+
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from inspector.capture.load import from_records
+from inspector.findings.diagnosis import diagnose
+from inspector.present.lines import Span
+from inspector.report.document import Heading, Items, Paragraph, Table
+from inspector.report.markdown import markdown
+from inspector.report.write import render_report
+from tests.support.diagnosing import diagnosed, every_field, opened
+from tests.support.planting import MARKER, places, planted
+from tests.synthetic import Session, tool
+
+MARKUP = ["<u>a</u>", "</pre><u>", "[a](b)", "![a](b)", "```", "`<u>`", "~~a~~", "|<u>|", "\n<u>"]
+PAGE_TAGS = {
+    *("html", "head", "meta", "title", "style", "body", "main", "h1", "h2", "h3", "p", "div"),
+    *("span", "strong", "code", "pre", "ol", "ul", "li", "i", "b", "del", "ins", "blockquote"),
+    *("table", "thead", "tbody", "tr", "th", "td", "figure", "figcaption"),
+}
+as_a_ticket_shows = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def reports(diagnosis, **options):
+    return [render_report(diagnosis, form, **options) for form in ("html", "markdown")]
+
+
+def with_text_everywhere(text):
+    session = Session(behavior="error").turns(2)
+    session.system += text
+    session.tools.append(tool(text))
+    refused = session.turn()
+    refused["response"]["error"]["message"] += text
+    refused["response_headers"]["request-id"] = text
+    session.records[0]["response"]["model"] = text
+    return session
+
+
+@pytest.mark.parametrize("text", MARKUP)
+def test_markup_in_a_capture_makes_no_element(text, tmp_path):
+    with_text_everywhere(text).write(tmp_path / f"{text.replace('/', '')}.jsonl")
+    Session(seed=1).turns(2).write(tmp_path / "other.jsonl")
+    html, text_form = reports(opened(tmp_path))
+    for page in (Page(html), Page(as_a_ticket_shows(text_form))):
+        assert set(page.tags) <= PAGE_TAGS
+        assert not page.attributes & {"href", "src", "style"}
+        assert text.strip() in page.text
+
+
+@settings(derandomize=True, max_examples=300, database=None, deadline=None)
+@given(
+    st.lists(st.sampled_from([*"\\`*_[]<>&~#-+=1.):@$! a", "www.", "://", "&amp;"]), min_size=1)
+    .map("".join)
+    .filter(str.strip),
+    st.sampled_from(["plain", "path"]),
+)
+def test_markdown_shows_any_text_as_it_is(text, role):
+    line = [Span(text, role)]
+    for part in (Paragraph(line), Items([line]), Heading(2, line), Table([""], [line])):
+        page = Page(as_a_ticket_shows(markdown([part])))
+        assert page.text.split() == text.split()
+
+
+def test_the_page_forbids_itself_to_load_anything():
+    html = render_report(diagnosed(Session().turns(2)), "html")
+    assert "default-src 'none'" in html
+    assert "url(" not in html
+    assert "@import" not in html
+
+
+def test_credentials_are_masked_wherever_they_appear():
+    secret = "Zq7Xw2Lp9Rt4Vb6Nm1K"
+    for report in reports(diagnosed(with_text_everywhere(f" sk-ant-api03-{secret}"))):
+        assert "sk-ant-" in report
+        assert secret[:6].lower() not in report.lower()
+
+
+def test_without_content_a_marker_gets_out_from_no_position():
+    records = every_field()
+    for path in places(records):
+        for copy in planted(records, path):
+            diagnosis = diagnose(from_records(copy, name=MARKER))
+            report = render_report(diagnosis, "markdown", content=False)
+            assert MARKER.lower() not in report.lower(), path

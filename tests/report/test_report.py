@@ -1,0 +1,83 @@
+import pytest
+
+from inspector.cli.main import main
+from inspector.report.write import render_report
+from tests.support.diagnosing import SAMPLES, diagnosed, edited_system, opened
+from tests.synthetic import Session
+
+
+def report(diagnosis, **options):
+    return render_report(diagnosis, "markdown", **options)
+
+
+def answer(diagnosis):
+    return next(line for line in report(diagnosis).splitlines() if line.startswith("> "))
+
+
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [
+        ("clock_in_system", "4 lose thinking.** The cause is in request 4, where the system"),
+        ("healthy_loop", "survives.** Nothing needs to change."),
+        ("model_fallback", "That is no bug"),
+    ],
+)
+def test_the_answer_comes_first(sample, words):
+    assert words in answer(opened(SAMPLES[sample]))
+
+
+def test_a_capture_that_replays_nothing_proves_nothing():
+    assert "proves nothing" in answer(diagnosed(Session().turns(1)))
+
+
+def test_a_disagreement_is_in_the_answer_and_explained():
+    session = edited_system()
+    session.records[-1]["response"]["input_transformations"] = []
+    diagnosis = diagnosed(session)
+    assert "otherwise than predicted" in answer(diagnosis)
+    assert "Likely reasons" in report(diagnosis)
+
+
+def test_a_cause_has_its_map_its_evidence_and_its_fixes():
+    text = report(opened(SAMPLES["clock_in_system"]))
+    assert "4  ✗✗✗+" in text
+    assert "+ Current time: 2026-12-02 18:42 UTC" in text
+    assert "`freeze-system`" in text
+
+
+def test_only_the_surroundings_of_a_change_are_quoted():
+    assert report(diagnosed(edited_system())).count("careful coding agent") <= 2
+
+
+def test_a_long_conversation_is_shortened_around_its_break():
+    session = Session().turns(47)
+    session.system += "Be brief."
+    text = report(diagnosed(session.turns(20)))
+    assert "… 5 requests" in text
+    assert all(f"\n{number}  " in text for number in (47, 48, 49, 67))
+
+
+def test_a_folder_opens_on_its_worst_file():
+    text = report(opened(SAMPLES["healthy_loop"], SAMPLES["clock_in_system"]))
+    assert text.index("clock_in_system.jsonl") < text.index("healthy_loop.jsonl")
+    assert "sample_sessions" not in text
+
+
+def test_source_names_the_line(tmp_path):
+    (tmp_path / "agent.py").write_text('system = f"Current time: {now()}"')
+    assert "agent.py:1" in report(opened(SAMPLES["clock_in_system"]), source=tmp_path)
+
+
+@pytest.mark.parametrize(("name", "opening"), [("r.md", "# "), ("r.HTML", "<!doctype")])
+def test_the_name_chooses_the_format(tmp_path, name, opening):
+    command = ["report", str(SAMPLES["tool_added"]), "-o", str(tmp_path / name)]
+    assert main(command) == 0
+    assert (tmp_path / name).read_text("utf-8").startswith(opening)
+    assert main(command) == 2
+    assert main([*command, "--force"]) == 0
+
+
+def test_nothing_is_written_for_a_wrong_name_or_without_requests(tmp_path):
+    assert main(["report", str(SAMPLES["tool_added"]), "-o", str(tmp_path / "r.pdf")]) == 2
+    assert main(["report", str(tmp_path / "none.jsonl"), "-o", str(tmp_path / "r.md")]) == 2
+    assert not list(tmp_path.iterdir())
