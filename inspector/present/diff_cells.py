@@ -15,6 +15,7 @@ from inspector.diff.model import Value
 from inspector.diff.wire import JsonPaths
 from inspector.present.lines import Line, Role, Span
 
+_LONGEST_WORD = 16
 _PAGE = 4 * MASKING_MARGIN
 # Glyphs, because an escape would look like the two characters that a client may have sent instead.
 _CONTROL_GLYPHS = str.maketrans("\n\r\t", "↵␍⇥")
@@ -84,6 +85,13 @@ class TextColumn:
         self.width = width
 
     def row_end(self, data: bytes, start: int, limit: int) -> int:
+        """After a space, if there is one near the end of a full row."""
+        stop = self._full_row_end(data, start, limit)
+        if stop == limit or data[stop - 1] in b" \n":
+            return stop
+        return data.rfind(b" ", max(stop - _LONGEST_WORD, (start + stop) // 2), stop) + 1 or stop
+
+    def _full_row_end(self, data: bytes, start: int, limit: int) -> int:
         stop = min(limit, start + self.width)
         stop = data.find(b"\n", start, stop) + 1 or stop
         if _ONE_CELL_EACH.fullmatch(data, start, stop):
@@ -102,8 +110,8 @@ class TextColumn:
     def row_start(self, data: bytes, stop: int, limit: int) -> int:
         """Where the row that ends at `stop` starts."""
         start = max(limit, stop - self.width)
-        start = data.rfind(b"\n", max(limit, start - 1), stop - 1) + 1 or start
-        return _character_start(data, start, limit)
+        line = data.rfind(b"\n", max(limit, start - 1), stop - 1) + 1
+        return line or _word_start(data, start, limit, stop - 1)
 
     def lead(self, data: bytes, change: int, limit: int) -> int:
         """Where to start drawing, so that a change has its line or enough of it ahead."""
@@ -111,7 +119,7 @@ class TextColumn:
         line = data.rfind(b"\n", max(limit, start - 1), change) + 1
         if line or start == limit:
             return line or start
-        return _character_start(data, change - self.width // 3, limit)
+        return _word_start(data, change - self.width // 3, limit, change)
 
     def trail(self, data: bytes, change: int, limit: int) -> int:
         stop = min(limit, change + self.width)
@@ -221,6 +229,14 @@ def _drawn(text: str) -> str:
 @lru_cache(maxsize=8192)
 def _cells(character: bytes) -> int:
     return cell_len(_drawn(character.decode("utf-8", "backslashreplace")))
+
+
+def _word_start(data: bytes, offset: int, floor: int, ceiling: int) -> int:
+    """The next one, if it is near."""
+    if offset <= floor:
+        return floor
+    word = data.find(b" ", offset - 1, min(offset + _LONGEST_WORD, ceiling)) + 1
+    return word or _character_start(data, offset, floor)
 
 
 def _character_start(data: bytes, offset: int, limit: int) -> int:

@@ -7,7 +7,7 @@ from inspector.base.text import counted
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import Diagnosis
 from inspector.present.check import conclusion
-from inspector.present.cost import capture_cost_lines
+from inspector.present.cost import capture_cost_lines, miss_title, money
 from inspector.present.lazy import LazyLines
 from inspector.present.lines import Line, Span, plain_text
 from inspector.present.nothing import problem_lines
@@ -22,15 +22,17 @@ from inspector.present.triage import (
     file_cells,
 )
 from inspector.present.wrap import cells, wrap
-from inspector.support.cost import capture_cost
+from inspector.support.cost import Miss, capture_cost, request_cost
 from inspector.support.readiness import readiness
 from inspector.support.triage import triage
 
 _GAP = 2
-_NARROWEST = 18
+_NARROWEST = 22
 # Where there is no room, columns go in this order.
-_SPARE = ("conversations", "times", "requests", "first at", "blocks lost", "files", "failing")
-_FLEXIBLE = ("file", "causes", "meaning")
+_SPARE = ("conversations", "times", "requests", "first at", "failing", "blocks lost", "files")
+_FLEXIBLE = ("file", "causes", "meaning", "why")
+_MISS_HEADINGS = ("cache miss", "tokens lost", "cost", "why")
+_COUNTS = (*_SPARE, "tokens lost", "cost")
 
 
 class Row(NamedTuple):
@@ -92,7 +94,16 @@ def _readiness(diagnosis: Diagnosis, width: int) -> list[Row]:
 
 
 def _cost(diagnosis: Diagnosis, width: int) -> list[Row]:
-    return _prose(capture_cost_lines(capture_cost(diagnosis)), width, spaced=True)
+    rows = _prose(capture_cost_lines(capture_cost(diagnosis)), width)
+    costs = ((each.number, request_cost(diagnosis, each.number)) for each in diagnosis.verdicts)
+    misses = [(_miss_cells(number, c.miss), number) for number, c in costs if c and c.miss]
+    return [*rows, Row([]), *_table(_MISS_HEADINGS, misses, width)] if misses else rows
+
+
+def _miss_cells(number: int, miss: Miss) -> list[Span]:
+    price = money(miss.estimated_usd) if miss.estimated_usd else ""
+    lost = Span(f"≈{miss.estimated_tokens:,}", "warning")
+    return [Span(f"#{number}"), lost, Span(price), Span(miss_title(miss.cause))]
 
 
 def _notes(diagnosis: Diagnosis, width: int) -> list[Row]:
@@ -154,7 +165,7 @@ def _cell(cell: Span, heading: str, width: int) -> Span:
         text = _fewer(text.split(", "), width)
     text = shortened(text, width)
     padding = " " * (width - cells(text))
-    return Span((padding + text if heading in _SPARE else text + padding) + " " * _GAP, cell.role)
+    return Span((padding + text if heading in _COUNTS else text + padding) + " " * _GAP, cell.role)
 
 
 def _fewer(names: list[str], width: int) -> str:

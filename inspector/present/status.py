@@ -11,7 +11,7 @@ from inspector.present.outline import Outline
 from inspector.present.wrap import cells
 
 _GAP = "  "
-_SHORTEST_NAME = 14
+_SHORTEST_NAME = 24
 _BAR = 10
 
 
@@ -64,7 +64,7 @@ def capture_facts(outline: Outline) -> list[Fact]:
     if len(outline.conversations) > 1:
         facts.append(Fact(Span(counted(len(outline.conversations), "conversation")), 6))
     if outline:
-        facts += (Fact(Span(counted(len(outline), "request")), 4), *_result(outline))
+        facts += (Fact(Span(counted(len(outline), "request")), 5), *_result(outline))
     if outline.disagreeing:
         facts.append(Fact(Span(f"API disagrees on {len(outline.disagreeing):,}", "bad"), 1))
     if problems := outline.diagnosis.capture.problems:

@@ -22,6 +22,7 @@ MARK = "◆"
 
 _GAP = Span("  ")
 _CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
+_INCIDENTAL, _ELBOW_ROOM = 4, 12
 _DAY = 86_400
 
 
@@ -115,7 +116,7 @@ class TimelineRows(LazyLines):
         if outline.models:
             width = max(5, *(min(len(model.name), 20) for model in outline.models))
             columns.append(Column("model", _model, width, rank=2 if len(outline.models) > 1 else 5))
-        columns.append(Column("turn", lambda v, _: [Span(turn_summary(v))], 20, 48, rank=1))
+        columns.append(Column("turn", lambda v, _: [Span(turn_summary(v))], 15, 48, rank=1))
         if before and len(before) == len(outline):
             columns += _verdict_columns(before, "as captured", "")
         if before:
@@ -127,7 +128,7 @@ class TimelineRows(LazyLines):
             columns.append(Column("recorded", lambda v, _: [recorded(v)], width))
         if outline.widest_cause:
             widest = outline.widest_cause
-            columns.append(Column("cause", self._causes, min(widest, 20), widest + 3, rank=3))
+            columns.append(Column("cause", self._causes, min(widest, 24), widest + 3, rank=3))
         if outline.has_answers and not before:
             columns.append(Column("cache read  written      cost", self._cost, 29, rank=6))
         return columns
@@ -192,7 +193,10 @@ def _fitted(columns: list[Column], width: int) -> list[Column]:
     def spare() -> int:
         return width - sum(column.width + len(_GAP.text) for column in columns) + len(_GAP.text)
 
-    while spare() < 0 and (last := max(columns, key=lambda column: column.rank)).rank:
+    # The incidental columns also make way for a turn that can be read.
+    while (last := max(columns, key=lambda column: column.rank)).rank:
+        if spare() >= (_ELBOW_ROOM if last.rank >= _INCIDENTAL else 0):
+            break
         columns = [column for column in columns if column is not last]
     room = spare()
     while room > 0 and (growing := [each for each in columns if each.width < each.widest][:room]):

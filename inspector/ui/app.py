@@ -19,7 +19,9 @@ class InspectorApp(Shell):
     CSS = """
     Toast { width: auto; max-width: 90%; padding: 0 1; }
     ToastRack { margin-bottom: 1; }
-    CommandPalette > Vertical { margin-top: 1; }
+    CommandPalette > Vertical { margin-top: 1; max-width: 100; }
+    CommandPalette SearchIcon { display: none; }
+    CommandPalette CommandList { scrollbar-size-vertical: 1; scrollbar-background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = keys.APP
 

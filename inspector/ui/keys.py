@@ -9,6 +9,8 @@ from textual.keys import Keys, format_key, key_to_character
 
 from inspector.base.errors import InputError
 
+_IN_WORDS = ("enter", "backspace", "up", "down", "left", "right")
+
 TABS = ("why", "diff", "messages", "fixes", "raw")
 OVERVIEW_TABS = ("summary", "conversations", "readiness", "cost", "notes")
 
@@ -99,7 +101,7 @@ JUDGING: list[BindingType] = [
 ]
 
 PANES: list[BindingType] = [
-    _key("switch_pane", "tab,shift+tab", "switch_pane", "Between the timeline and the tab"),
+    _key("switch_pane", "tab,shift+tab", "switch_pane", "Switch between the timeline and the tab"),
     _key("timeline", "0", "timeline", "Go to the timeline"),
     *_tab_keys("tab", TABS),
     _key("zoom", "plus", "zoom", "Enlarge the pane, or shrink it again"),
@@ -195,7 +197,7 @@ def keys_of(binding: Binding, keymap: Mapping[str, str]) -> list[str]:
 
 def spelled(key: str) -> str:
     *modifiers, name = key.strip().split("+") if len(key.strip()) > 1 else [key.strip()]
-    return "+".join([*modifiers, name if name == "enter" else format_key(name)])
+    return "+".join([*modifiers, name if name in _IN_WORDS else format_key(name)])
 
 
 def _bindings(entries: Iterable[BindingType]) -> list[Binding]:

@@ -64,7 +64,7 @@ _STAND_INS = {
     "|": "│",
     "+": "╭╮╰╯┌┐└┘",
     "$": "↵",
-    '"': "“”",
+    "#": "≠",
     " ": "▁▂▃▄▅▆▇▊▎",
 }
 _ASCII = {ord(symbol): plain for plain, symbols in _STAND_INS.items() for symbol in symbols}

@@ -64,6 +64,13 @@ class Timeline(LineView):
         self.number = kept if self.steered and kept else outline.first_to_see
         self._arrange()
 
+    def on_resize(self) -> None:
+        if not self.steered:
+            self.call_next(self._centre)
+
+    def _centre(self) -> None:
+        self.move_to(self.cursor, top=self.cursor - self.size.height // 2)
+
     def select(self, number: int) -> None:
         self.steered = True
         if number not in self._order:
@@ -127,7 +134,7 @@ class Timeline(LineView):
         if was_filled and self.steered:
             self.move_to(self.cursor, top=self.cursor - distance)
         else:
-            self.reveal(self.cursor)
+            self._centre()
         self.post_message(self.Changed())
 
     def _rows(self, width: int) -> Sequence[Line]:

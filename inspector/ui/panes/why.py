@@ -16,6 +16,8 @@ _DIVIDER = Span("  │ ", "muted")
 
 
 class WhyPane(Pane):
+    IS_PROSE = True
+
     def rows_for(self, subject: Subject, width: int) -> LazyLines:
         beside = width >= _FACTS_BESIDE_FROM
         room = min(width - _FACTS_WIDTH - len(_DIVIDER.text), _WIDEST_PROSE) if beside else width

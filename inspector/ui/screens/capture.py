@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from inspector.ui.panes.diff import DiffPane
 
 _ROWS_OF_BARS = 5
-_TIMELINE_SHARE = 0.38
+_TIMELINE_SHARE = 0.42
 
 
 class CaptureScreen(Page[None]):
@@ -173,6 +173,8 @@ class CaptureScreen(Page[None]):
         self._fit()
 
     def on_descendant_focus(self) -> None:
+        # A request that is being read must not be taken away by one that arrives.
+        self.timeline.steered |= bool(self.selected) and self.tabs.has_focus_within
         self._fit()
 
     def _fit(self) -> None:

@@ -25,6 +25,10 @@ _MARKS = (
 )
 
 
+class _Text(LineView):
+    IS_PROSE = True
+
+
 class HelpScreen(Dialog[None]):
     DEFAULT_CSS = """
     HelpScreen > Vertical { height: 100%; max-height: 100%; width: 100%; max-width: 104; }
@@ -39,7 +43,7 @@ class HelpScreen(Dialog[None]):
 
     def compose(self) -> ComposeResult:
         with self.frame("Help"):
-            yield LineView()
+            yield _Text()
 
     def on_mount(self) -> None:
         self.query_one(LineView).show(self._lines)
@@ -66,9 +70,13 @@ class HelpScreen(Dialog[None]):
 
 
 def _symbols() -> list[Line]:
-    blocks = [(GLYPHS[state], f"thinking block: {meaning}") for state, meaning in MEANINGS.items()]
-    rows = [
-        [Span(f"  {glyph.text:{_KEYS}}", glyph.role), Span(meaning)]
-        for glyph, meaning in (*blocks, *_MARKS)
+    def row(glyph: Span, meaning: str) -> Line:
+        return [Span(f"  {glyph.text:{_KEYS}}", glyph.role), Span(meaning)]
+
+    return [
+        [Span("The thinking column", "title"), Span("  a cell for each block", "muted")],
+        *(row(GLYPHS[state], meaning) for state, meaning in MEANINGS.items()),
+        [],
+        [Span("Other symbols", "title")],
+        *(row(*mark) for mark in _MARKS),
     ]
-    return [[Span("Symbols", "title")], *rows]

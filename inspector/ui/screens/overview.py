@@ -17,7 +17,7 @@ from inspector.ui.widgets.tabs import Tabs
 
 
 class OverviewPane(Pane):
-    POINTER = "▶"
+    POINTER = "▶ "
 
     @property
     def caption(self) -> str:

@@ -194,7 +194,7 @@ class Page(Screen[T], inherit_bindings=False):
         if row is not None:
             view.show_match(row)
         elif not (in_tab and await self._find_request(text, step)):
-            self.app.say(f"No match here for “{preview(text, 40)}”.", "warning")
+            self.app.say(f"No match here for: {preview(text, 40)}", "warning")
 
     async def _find_request(self, text: str, step: int) -> bool:
         numbers = (await in_background(partial(self.requests_named, text)))[::step]

@@ -20,7 +20,7 @@ from inspector.ui.background import in_background
 from inspector.ui.widgets.dialog import Dialog
 
 _CONTENT = {
-    True: "It quotes short excerpts around each change, with credentials masked.",
+    True: "It quotes short excerpts around each change, credentials masked.",
     False: "It quotes nothing from the capture.",
 }
 

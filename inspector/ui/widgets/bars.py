@@ -61,6 +61,8 @@ class Bar(Widget):
 class KeyBar(Bar):
     """The keys that apply, those of the focused pane first, for as long as there is room."""
 
+    DEFAULT_CSS = "KeyBar { dock: bottom; }"
+
     app = getters.app(Shell)
 
     def __init__(self, leaving: Callable[[], str] = lambda: "back") -> None:
@@ -74,23 +76,20 @@ class KeyBar(Bar):
     def _keys(self, width: int) -> list[Item]:
         always = [self._key("help", "help"), self._key("close", self._leaving())]
         room = width - sum(item.width for item in always)
-        active = {
-            each.binding.action: each.binding for each in self.screen.active_bindings.values()
-        }
+        active = (each.binding for each in self.screen.active_bindings.values())
         items = []
-        for binding in active.values():
-            if binding.show:
-                key = keys.keys_of(binding, self.app.settings.keys)[0]
-                item = _key_item(key, binding.description, binding.key)
-                if item.width > room:
-                    break
-                items.append(item)
-                room -= item.width
+        for id, label in {b.id: b.description for b in active if b.show and b.id}.items():
+            item = self._key(id, label)
+            if item.width > room:
+                break
+            items.append(item)
+            room -= item.width
         return [*items, Item([Span(" " * room)]), *always]
 
     def _key(self, id: str, label: str) -> Item:
         key = self.app.settings.keys.get(id, keys.binding(id).key).split(",")[0]
-        return _key_item(self.app.key_for(id), label, key)
+        line = [Span(f" {self.app.key_for(id)}", "path"), Span(f" {label} ")]
+        return Item(line, f"app.simulate_key({key!r})")
 
 
 def rule(items: Sequence[Item], caption: str, width: int, *, focused: bool) -> list[Item]:
@@ -100,7 +99,3 @@ def rule(items: Sequence[Item], caption: str, width: int, *, focused: bool) -> l
     end = cropped([Span(f" {caption} ", "muted")], room - 2) if caption and room > 8 else []
     fill = room - cells(plain_text(end)) - 1
     return [Item([stroke]), *items, Item([Span(stroke.text * fill, stroke.role), *end, stroke])]
-
-
-def _key_item(shown: str, label: str, key: str) -> Item:
-    return Item([Span(f" {shown}", "path"), Span(f" {label} ")], f"app.simulate_key({key!r})")

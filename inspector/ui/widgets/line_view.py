@@ -44,6 +44,8 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
     POINTER: ClassVar[str] = "▌"
     POINTS_AT_REST: ClassVar[bool] = False
     """Whether the cursor also shows while the focus is elsewhere."""
+    IS_PROSE: ClassVar[bool] = False
+    """Whether a step scrolls at once, since no row is worth stopping at."""
 
     class Moved(Message):
         """The cursor went to another row."""
@@ -170,7 +172,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
                 self.action_choose()
 
     def action_step(self, rows: int) -> None:
-        self.move_to(self.cursor + rows)
+        self.move_to(self.cursor + rows, top=self.scroll_offset.y + rows if self.IS_PROSE else None)
 
     def action_page(self, pages: float) -> None:
         rows = int(pages * max(self.size.height - 1, 2))

@@ -17,7 +17,7 @@ class Entry(NamedTuple):
 
 
 class Menu(LineView):
-    POINTER = "▶"
+    POINTER = "▶ "
     POINTS_AT_REST = True
 
     @dataclass
