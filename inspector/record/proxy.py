@@ -187,6 +187,9 @@ class Proxy:
         try:
             chunk = await answer.content.readany()
         except (aiohttp.ClientError, OSError):
+            # aiohttp raises ahead of the bytes that it still holds, and has no public way to them.
+            if held := answer.content._read_nowait(-1):
+                return held
             transit.ending = "upstream failed"
             self._say(f"{self._upstream} broke off in the middle of an answer")
             return b""

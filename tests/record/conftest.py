@@ -1,13 +1,63 @@
+import os
+from contextlib import ExitStack, closing
+
 import pytest
 
-from tests.record.running import Run
+from inspector.record.background import in_background
+from inspector.record.capture_file import CaptureFile
+from inspector.record.network import listen, route_to
+from inspector.record.proxy import Proxy
+from inspector.record.scribe import Scribe
+from inspector.record.secrets import Secrets
+from inspector.record.upstream import choose_upstream
+from tests.record.running import Recording, Run, eventually, is_routing_variable, on_loopback
 from tests.record.servers import Server
+
+
+@pytest.fixture(autouse=True)
+def no_inherited_routes(monkeypatch):
+    for name in filter(is_routing_variable, list(os.environ)):
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture
 def upstream():
     with Server() as server:
         yield server
+
+
+class InProcess(Recording):
+    """The proxy and its scribe without the command around them, which is quicker to start."""
+
+    def __init__(self, capture, url, stack):
+        self.capture, self.said = capture, []
+        upstream = choose_upstream(on_loopback(url), {})
+        listener = stack.enter_context(listen(0, upstream))
+        self.port = listener.getsockname()[1]
+        self.file = stack.enter_context(closing(CaptureFile(capture)))
+        secrets = Secrets(upstream.credentials)
+        self.scribe = Scribe(self.file, secrets, self.said.append, lambda: None)
+        stack.callback(self.scribe.close)
+        proxy = Proxy(upstream, route_to(upstream), self.scribe, self.said.append)
+        stack.enter_context(in_background(proxy, listener))
+
+    def exchange(self, *arguments, **keywords):
+        """The answer's body, once the scribe is done with it, however slow the machine is."""
+        before = self.file.lines + self.scribe.missed
+        body = self.send(*arguments, **keywords).read()
+        eventually(lambda: self.file.lines + self.scribe.missed > before)
+        return body
+
+
+@pytest.fixture
+def proxy_to(tmp_path):
+    with ExitStack() as stack:
+        yield lambda url: InProcess(tmp_path / "session.jsonl", url, stack)
+
+
+@pytest.fixture
+def proxy(proxy_to, upstream):
+    return proxy_to(upstream.url)
 
 
 @pytest.fixture

@@ -16,19 +16,23 @@ KEY = "sk-ant-synthetic-0123456789abcdef"
 ROOT = Path(__file__).parents[2]
 
 
+def on_loopback(url):
+    assert re.match(r"https?://([^/]*@)?127\.0\.0\.1:\d+(/|$)", url)
+    return url
+
+
 def record_command(output, upstream, *words):
-    assert re.match(r"https?://([^/]*@)?127\.0\.0\.1:\d+(/|$)", upstream)
     program = [sys.executable, "-m", "inspector", "record"]
-    return [*program, "-o", str(output), "--upstream", upstream, *words]
+    return [*program, "-o", str(output), "--upstream", on_loopback(upstream), *words]
+
+
+def is_routing_variable(name):
+    """Whether it could send a request anywhere but where a test says."""
+    return name.upper().endswith("_PROXY") or name.startswith("ANTHROPIC_")
 
 
 def clean_environment(**variables):
-    """Without anything that could send a request elsewhere than a test says."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.upper().endswith("_PROXY") and not name.startswith("ANTHROPIC_")
-    }
+    kept = {name: value for name, value in os.environ.items() if not is_routing_variable(name)}
     ours = {"ANTHROPIC_API_KEY": KEY, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     return kept | ours | variables
 
@@ -41,7 +45,24 @@ def eventually(condition):
     return result
 
 
-class Run:
+class Recording:
+    """A client's view of a recorder that has a `port` and a `capture`."""
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.capture.read_bytes().split(b"\n")[:-1]]
+
+    def connect(self):
+        return HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+
+    def send(self, body, path="/v1/messages", headers=None, method="POST"):
+        """The response, still to be read."""
+        connection = self.connect()
+        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
+        return connection.getresponse()
+
+
+class Run(Recording):
     """One `record` process, in a folder of its own."""
 
     def __init__(self, folder, upstream, *words, variables=None, **options):
@@ -66,22 +87,9 @@ class Run:
         return self._err.read_text("utf-8")
 
     @property
-    def records(self):
-        return [json.loads(line) for line in self.capture.read_bytes().splitlines()]
-
-    @property
     def port(self):
         pattern = r"ANTHROPIC_BASE_URL=http://127\.0\.0\.1:(\d+)\n"
         return int(eventually(lambda: re.search(pattern, self.stdout))[1])
-
-    def connect(self):
-        return HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-
-    def send(self, body, path="/v1/messages", headers=None, method="POST"):
-        """The response, still to be read."""
-        connection = self.connect()
-        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
-        return connection.getresponse()
 
     def expect(self, text):
         eventually(lambda: text in self.stderr)

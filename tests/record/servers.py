@@ -39,7 +39,8 @@ class Call(BaseHTTPRequestHandler):
 
     def reply(self, body=b"{}", status=200, headers=()):
         self.start(status, [*headers, ("Content-Length", str(len(body)))])
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def start_stream(self, headers=()):
         stream = [("Content-Type", "text/event-stream"), ("Transfer-Encoding", "chunked")]

@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import os
 import re
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,9 +12,10 @@ from typing import NamedTuple
 import aiohttp
 from aiohttp import web
 
+from tests.record.running import KEY, clean_environment, record_command
 from tests.record.servers import event, events, message, question
 
-_HEADERS = {"Content-Type": "application/json", "x-api-key": "sk-ant-synthetic-0123456789abcdef"}
+_HEADERS = {"Content-Type": "application/json", "x-api-key": KEY}
 _EVENT_INTERVAL = 0.05
 _PAUSE = 0.02
 _WARM_UP = 5
@@ -42,11 +41,6 @@ def measure_latency(requests=200, streams=50, size=1_000_000):
     """
     with tempfile.TemporaryDirectory() as folder:
         return asyncio.run(_measure(Path(folder, "session.jsonl"), requests, streams, size))
-
-
-def is_routing_variable(name):
-    """Whether it could send a request anywhere but where a test says."""
-    return name.upper().endswith("_PROXY") or name.startswith("ANTHROPIC_")
 
 
 class _Upstream:
@@ -110,7 +104,7 @@ async def _measure(capture, requests, streams, size):
         await runner.cleanup()
     written = dict(_names_and_answers(capture))
     damaged = sum(
-        not (text == heard[name] == written.get(name)) for name, text in upstream.said.items()
+        not (text == upstream.said.get(name) == written.get(name)) for name, text in heard.items()
     )
     medians = (statistics.median(each[_WARM_UP:]) for each in waits.values())
     return Latency(*medians, still_held, damaged)
@@ -118,8 +112,8 @@ async def _measure(capture, requests, streams, size):
 
 async def _start_recorder(capture, upstream):
     recorder = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "inspector", "record", "-o", capture, "--upstream", upstream),
-        env={name: value for name, value in os.environ.items() if not is_routing_variable(name)},
+        *record_command(capture, upstream),
+        env=clean_environment(),
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
     )
@@ -147,7 +141,7 @@ def _names_and_answers(capture):
     with capture.open("rb") as lines:
         for record in map(json.loads, lines):
             name = record["request"]["messages"][-1]["content"]
-            yield name, record["response"]["content"][0]["text"]
+            yield name, "".join(b["text"] for b in record.get("response", {}).get("content", []))
 
 
 if __name__ == "__main__":
