@@ -83,7 +83,7 @@ def capture_cost_lines(cost: CaptureCost) -> list[Line]:
     """Unwrapped."""
     lines = [[Span(total_text(cost))]]
     lines += (
-        [Span(f"  {cause}", "warning"), Span(f" lost {loss_text(loss)}")]
+        [Span(f"  {cause}", "warning"), Span(f" ({miss_title(cause)}) lost {loss_text(loss)}")]
         for cause, loss in cost.by_cause.items()
     )
     return [*lines, [Span(ESTIMATES, "muted")]] if cost.requests_with_usage else lines

@@ -1,11 +1,16 @@
-"""The overview of a folder: one row for each file, conversation or cause."""
+"""The overview of a folder, by file, conversation and cause, and the requests found in it."""
 
 from collections.abc import Iterator, Sequence
 
-from inspector.base.text import counted
+from inspector.base.text import counted, safe
 from inspector.binding.verdict import Outcome
+from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks
 from inspector.present.lines import Line, Role, Span
+from inspector.present.verdict import verdict_line
+from inspector.present.why import why_lines
+from inspector.present.wrap import wrap_all
+from inspector.support.lookup import Match
 from inspector.support.triage import CauseGroup, Group, Triage
 
 FILE_HEADINGS = ("file", "worst", "requests", "failing", "blocks lost", "causes")
@@ -26,6 +31,7 @@ _BREAKS_ROLES: dict[Breaks, Role] = {
     "nothing": "muted",
 }
 _WIDEST_NAME = 40
+_MOST_MATCHES = 10
 
 
 def file_cells(group: Group) -> list[Span]:
@@ -65,6 +71,27 @@ def triage_lines(triage: Triage, most: int = 20) -> list[Line]:
     if triage.causes:
         lines += ([], *table_lines(CAUSE_HEADINGS, list(map(cause_cells, triage.causes))))
     return lines
+
+
+def found_lines(
+    diagnosis: Diagnosis, matches: Sequence[Match], width: int, *, carets: bool = True
+) -> list[Line]:
+    """Wrapped: where each request is, and why the first has its verdict."""
+    lines: list[Line] = []
+    for match in matches[:_MOST_MATCHES]:
+        verdict = diagnosis.analysis.verdict(match.request)
+        where = f" ({safe(str(verdict.exchange.place))}, by its {match.by}): "
+        lines.append(
+            [
+                Span(f"Request {match.request}", "title"),
+                Span(where, "muted"),
+                *verdict_line(verdict),
+            ]
+        )
+    if len(matches) > _MOST_MATCHES:
+        lines.append([Span(f"And {len(matches) - _MOST_MATCHES:,} more.", "muted")])
+    why = why_lines(diagnosis, matches[0].request, width, carets=carets)
+    return [*wrap_all(lines, width, hanging=2), [], *why]
 
 
 def table_lines(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> list[Line]:

@@ -14,7 +14,7 @@ from inspector.binding.verdict import Verdict
 from inspector.capture.headers import REQUEST_ID
 from inspector.findings.diagnosis import Diagnosis
 
-By = Literal["request id", "message id", "recorded error", "predicted error"]
+By = Literal["number", "request id", "message id", "recorded error", "predicted error"]
 
 _FATES_BEHIND = {"binding": PREFIX_FAILING, "signature": Fates(Fate.BAD_SIGNATURE)}
 _SHORTEST_QUOTE = 12
@@ -25,9 +25,11 @@ class Match(Struct, frozen=True):
     by: By
 
 
-def find_requests(diagnosis: Diagnosis, pasted: str) -> list[Match]:
+def find_requests(diagnosis: Diagnosis, pasted: str, *, numbers: bool = False) -> list[Match]:
     """In send order, by the surest sign that `pasted` holds. It may be a whole log excerpt."""
     verdicts = diagnosis.verdicts
+    if numbers and (number := re.fullmatch(r"#?([0-9]{1,9})", pasted.strip())):
+        return _matches((each for each in verdicts if each.number == int(number[1])), "number")
     words = set(re.findall(r"[\w-]+", pasted))
     if found := [Match(each.number, by) for each in verdicts if (by := _identified(each, words))]:
         return found

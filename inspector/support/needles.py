@@ -9,7 +9,7 @@ from inspector.diff.model import Change, Diff, Value
 _MOST_CHANGES, _MOST_EDITS, _MOST_PHRASES = 6, 3, 60
 _REACH = 120
 _SHORTEST = 5
-_CHANGED_LINE, _LINE_ABOVE = 1.0, 0.1
+_CHANGED_LINE, _LINE_ABOVE = 1.0, 0.25
 # A template fills in what has digits, and source code spells quotes and escapes in its own way.
 _NOT_LITERAL = r"""(?:[\w:./+-]*\d[\w:./+-]*|\\.|[\r\n\t"'`{}\[\]])+"""
 _API_WORDS = frozenset(
@@ -21,7 +21,11 @@ _API_WORDS = frozenset(
 _HISTORY = r"(?:messages|history|turns|conversation)\w*"
 _CUT = r"(?:\[ ?-[^\]\n]*:|\[len\(|\.slice\( ?-|\.splice\(|\.shift\(|\.pop\(0\)|\.popleft\()"
 _TRIMS = rf"{_HISTORY}{_CUT}|del [\w.]*{_HISTORY}\[|deque\(.*maxlen"
-_FILTERS_THINKING = r"""(?:[!=]==?|\bin) ?[(\[{]?["'](?:redacted_)?thinking["']"""
+_THINKING = r""" ?[(\[{]?["'](?:redacted_)?thinking["']"""
+_FILTERS_THINKING = (
+    rf"(?:!==?|\bnot in){_THINKING}"
+    rf"|(?:==|\bin){_THINKING}.{{0,60}}\s{{0,40}}(?:continue\b|del |return false|\w+\.remove\()"
+)
 IDIOMS = {
     "rolling_truncation": _TRIMS,
     "turns_removed": _TRIMS,
@@ -30,6 +34,8 @@ IDIOMS = {
     "predecessor_restored": _FILTERS_THINKING,
     "thinking_left_out": _FILTERS_THINKING,
     "reply_rewritten": _FILTERS_THINKING,
+    "tools_reordered": r"(?i)\b(?:set|shuffle)\([\w.]{0,40}tool",
+    "reserialized": r"sort_keys ?= ?True|OPT_SORT_KEYS|[sS]tableStringify",
     "block_binding_invalid": r"block_?[bB]inding",
     "model_switch": r"[fF]allback_?[mM]odel|FALLBACK_MODEL",
 }
@@ -70,7 +76,9 @@ def _surroundings(value: Value, span: range) -> Iterator[tuple[str, float]]:
     yield ahead + changed + behind, _CHANGED_LINE
     # The label of a value that changed, without the start of that value.
     yield re.sub(r"\w+$", "", ahead), _CHANGED_LINE
-    yield above.rstrip().rpartition("\n")[2], _LINE_ABOVE
+    # However many phrases the line above holds, together they count for less than one.
+    above = above.rstrip().rpartition("\n")[2]
+    yield above, _LINE_ABOVE / (len(above.split()) or 1)
 
 
 def _literal_phrases(text: str) -> Iterator[str]:

@@ -52,6 +52,24 @@ def test_the_line_that_wrote_the_change_comes_first(tmp_path, story, line):
     assert places(story(), tmp_path)[0] == ("src/agent.py", line)
 
 
+def test_a_long_line_above_the_change_does_not_outweigh_the_change(tmp_path):
+    prompt = "Finish with a summary that can be pasted into the incident channel, without names."
+    (tmp_path / "a.py").write_text(f'PROMPT = "{prompt}"\nsystem = f"{{PROMPT}} Time: {{now}}"')
+    session = Session(system=f"{prompt}\nTime: 09:00").turns(2)
+    session.system = f"{prompt}\nTime: 09:01"
+    assert places(session.turns(1), tmp_path)[0] == ("a.py", 2)
+
+
+def test_code_that_filters_thinking_is_found_and_code_that_shows_it_is_not(tmp_path):
+    (tmp_path / "a.py").write_text(
+        'if block.type == "thinking":\n    print(block)\n'
+        'kept = [b for b in content if b.type != "thinking"]\n'
+        'if block.type == "redacted_thinking":\n    continue\n'
+    )
+    session = Session().turns(3).strip_thinking(3).turns(1)
+    assert places(session, tmp_path) == [("a.py", 3), ("a.py", 4)]
+
+
 def test_captures_hidden_files_and_dependencies_are_passed_over(tmp_path):
     for name in (".env", "node_modules/agent.js", "run.jsonl", "capture.json", "logs/1.json"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from inspector.cli.main import main
 from inspector.present.lines import plain_text
 from inspector.present.triage import triage_lines
 from inspector.support.lookup import Match, find_requests
@@ -72,6 +73,24 @@ def test_an_error_about_another_block_finds_nothing(refused):
     pasted = "messages.9.content.0: The block is bound to a different conversation."
     assert find_requests(diagnosed(refused), pasted) == []
     assert find_requests(diagnosed(refused.bodies), pasted) == []
+
+
+def test_a_number_finds_its_request(refused):
+    assert find_requests(diagnosed(refused), "#3", numbers=True) == [Match(3, "number")]
+    assert find_requests(diagnosed(refused), "9", numbers=True) == []
+    assert find_requests(diagnosed(refused), "3") == []
+
+
+def test_check_shows_the_request_that_a_ticket_names(refused, tmp_path, capsys):
+    command = ["check", str(refused.write(tmp_path / "a.jsonl")), "--find"]
+    request_id = refused.records[3]["response_headers"]["request-id"]
+    assert main([*command, request_id]) == 1
+    shown = capsys.readouterr().out
+    assert shown.startswith("Request 4 (")
+    assert "system_rerendered" in shown
+    assert main([*command, request_id, "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["found"] == [{"request": 4, "by": "request id"}]
+    assert main([*command, "req_other"]) == 2
 
 
 def test_who_is_affected_comes_from_the_model_table():

@@ -10,6 +10,7 @@ exit codes, the first that applies:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject
 from inspector.cli import output
 from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
@@ -20,7 +21,10 @@ from inspector.present.cost import capture_cost_lines
 from inspector.present.lines import Line, Span
 from inspector.present.readiness import readiness_lines
 from inspector.present.summary import as_json
+from inspector.present.triage import found_lines
+from inspector.present.wrap import wrap_all
 from inspector.support.cost import capture_cost, request_cost
+from inspector.support.lookup import find_requests
 from inspector.support.readiness import readiness
 from inspector.support.source import SourceLine, find_sources
 
@@ -28,6 +32,7 @@ EXAMPLES = """\
   thinking-inspector check session.jsonl
   thinking-inspector check captures/ --json
   thinking-inspector check session.har --account old --readiness --cost
+  thinking-inspector check captures/ --find "$(cat error.txt)"
   thinking-inspector check session.jsonl --source src/"""
 
 _Sources = dict[Finding, list[SourceLine]]
@@ -41,6 +46,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cost", action="store_true", help="add cache use, and what each cause cost"
     )
+    parser.add_argument(
+        "--find",
+        metavar="TEXT",
+        help="show one request, by its number, request id, message id or pasted error",
+    )
     parser.add_argument("--readiness", action="store_true", help="add the readiness checklist")
     takes_path(
         parser.add_argument(
@@ -51,12 +61,23 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     diagnosis = diagnose_paths(arguments)
+    found = find_requests(diagnosis, arguments.find, numbers=True) if arguments.find else []
+    if arguments.find is not None and not found and not arguments.json:
+        raise InputError("no request has that number, id or error")
     sources: _Sources = {}
     if arguments.source:
         edits = [finding for finding in diagnosis.findings if finding.breaks != "nothing"]
         sources = find_sources(edits, arguments.source, arguments.paths).lines
     if arguments.json:
-        output.print_json(_json(diagnosis, arguments, sources))
+        asked = {} if arguments.find is None else {"found": found}
+        output.print_json(_json(diagnosis, arguments, sources) | asked)
+    elif found:
+        lines = found_lines(diagnosis, found, output.width(), carets=not output.has_colour())
+        for finding in filter(sources.__contains__, diagnosis.findings_at(found[0].request)):
+            lines += ([], *wrap_all(_source_lines(sources[finding]), output.width(), hanging=2))
+        for section in filter(None, _appendix(diagnosis, arguments)):
+            lines += ([], *wrap_all(section, output.width(), hanging=2))
+        output.print_lines(lines)
     else:
         print_text(
             diagnosis,
