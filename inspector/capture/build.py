@@ -91,7 +91,7 @@ class Builder:
         status = _status(call.status)
         answer = read_answer(call.response, status, content_encoding(call.response_headers))
         body, damage, reply = answer.body, answer.damage, None
-        if status is None and body:
+        if status is None and body and call.fidelity.settings:
             status = status_of(body) if "error" in body and "content" not in body else 200
         try:
             _check_nesting({**body, "content": None})

@@ -44,6 +44,8 @@ class Fidelity(Struct, frozen=True, kw_only=True):
     thinking_text: bool = True
     reply_order: bool = True
     """A response's blocks are all there, in their order."""
+    settings: bool = True
+    """`thinking` and the status are kept. Without them a reply says nothing of the account."""
     simulated: bool = False
     """A what-if: its signatures would not verify."""
     limits: tuple[str, ...] = ()

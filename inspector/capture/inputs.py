@@ -9,7 +9,6 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -54,9 +53,12 @@ def find_inputs(paths: Sequence[str | Path]) -> list[Input]:
 
 def source_of(given: Input, keep_pipes: bool) -> Source:
     """A pipe can be read only once, unless its bytes are kept in memory."""
+
+    def opener() -> IO[bytes]:
+        return _stdin() if str(given.path) == STDIN else given.path.open("rb", 0)
+
     if str(given.path) != STDIN and (os.path.isfile(given.path) or not os.path.exists(given.path)):
-        return Source(given.name, partial(given.path.open, "rb", 0), path=given.path)
-    opener = _stdin if str(given.path) == STDIN else partial(given.path.open, "rb")
+        return Source(given.name, opener, path=given.path)
     if not keep_pipes:
         return Source(given.name, opener, repeatable=False)
     kept: list[bytes] = []

@@ -18,7 +18,8 @@ def in_send_order(exchanges: Sequence[Exchange]) -> list[Exchange]:
     ordered: list[Exchange] = []
     for file in files.values():
         ordered += _by_time(file[::-1] if _is_newest_first(file, needs, offers) else file)
-    return _producers_first(_by_time(ordered), needs, offers)
+    lone = {file[0] for file in files.values() if len(file) == 1}
+    return _producers_first(_merged(ordered, lone, needs, offers), needs, offers)
 
 
 _Links = dict[Exchange, list[Hashable]]
@@ -28,6 +29,26 @@ def _by_time(exchanges: list[Exchange]) -> list[Exchange]:
     if any(exchange.time is None for exchange in exchanges):
         return exchanges
     return sorted(exchanges, key=lambda exchange: exchange.time or 0)
+
+
+def _merged(
+    exchanges: list[Exchange], lone: set[Exchange], needs: _Links, offers: _Links
+) -> list[Exchange]:
+    """By time, where a body alone in its file and without one follows the reply it replays.
+
+    Claude Code's index, for one, gives no time to a request that was refused.
+    """
+    timed = [each for each in exchanges if each.time is not None]
+    untimed = [each for each in exchanges if each.time is None]
+    if not (timed and untimed and lone.issuperset(untimed)):
+        return _by_time(exchanges)
+    timed = _by_time(timed)
+    offered = {link: at for at, each in enumerate(timed) for link in offers[each]}
+    rank = {each: float(at) for at, each in enumerate(timed)}
+    for each in untimed:
+        after = [offered[link] for link in needs[each] if link in offered]
+        rank[each] = max(after, default=len(timed)) + 0.5
+    return sorted(exchanges, key=rank.__getitem__)
 
 
 def _is_newest_first(file: list[Exchange], needs: _Links, offers: _Links) -> bool:

@@ -3,17 +3,26 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
-from posixpath import dirname, join
+from posixpath import basename, dirname
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.capture.build import noting_masked_thinking
 from inspector.capture.exchange import Exchange
-from inspector.capture.sink import Answer, Sink
+from inspector.capture.sink import Answer, Link, Sink
 
 ONLY_REQUEST = "the only request"
 
 _ROLE_IN_NAME = re.compile(r"re(?:quest|sponse|ply|sp?|q)s?|error|body|\.\w+$|[\W_]", re.IGNORECASE)
+
+
+class Paired(Struct, frozen=True):
+    exchanges: list[Exchange]
+    """In file order."""
+    unmatched: list[Answer]
+    dangling: list[Link]
+    """Their request's file is not in the capture."""
 
 
 def file_keys(name: str) -> tuple[Hashable, ...]:
@@ -21,46 +30,73 @@ def file_keys(name: str) -> tuple[Hashable, ...]:
     return ("file", name), ("stem", _ROLE_IN_NAME.sub("", name)), ONLY_REQUEST
 
 
-def paired(sinks: Sequence[Sink]) -> tuple[list[Exchange], list[Answer]]:
-    """Every exchange in file order, and the answers that no request was found for."""
+def paired(sinks: Sequence[Sink]) -> Paired:
     exchanges: list[Exchange] = []
-    waiting: dict[int, tuple[Hashable, ...]] = {}
     answers = [answer for sink in sinks for answer in sink.answers[:]]
-    links = [(dirname(sink.name), link) for sink in sinks for link in sink.links[:]]
+    links = [link for sink in sinks for link in sink.links[:]]
+    waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
     for sink in sinks:
-        if answers or links:
-            waiting |= {len(exchanges) + at: keys for at, keys in sink.keys.copy().items()}
+        first = len(exchanges)
         exchanges += sink.exchanges
-    by_key: defaultdict[Hashable, deque[int]] = defaultdict(deque)
-    for index, keys in waiting.items():
-        for key in keys if index < len(exchanges) else ():
-            by_key[key].append(index)
-    request_files: dict[Hashable, Hashable] = {}
-    for folder, link in links:
-        key = request_files["file", join(folder, link.response_file)] = (
-            "file",
-            join(folder, link.request_file),
-        )
-        for index in by_key[key]:
-            known = {"time": link.time, "conversation_id": link.conversation_id}
-            exchanges[index] = replace(exchanges[index], **known)
+        for at, keys in sink.keys.copy().items() if answers or links else ():
+            for key in keys if first + at < len(exchanges) else ():
+                waiting[key].append(first + at)
+    files = _Files(sinks if links else ())
+    request_of: dict[Hashable, Hashable] = {}
+    dangling = []
+    for link in links:
+        key = files.key(link.request_file, link)
+        request_of[files.key(link.response_file, link)] = key
+        if not waiting[key]:
+            dangling.append(link)
+        for index in waiting[key]:
+            exchanges[index] = _as_linked(exchanges[index], link)
     unmatched = []
     for answer in answers:
-        keys = tuple(request_files.get(key, key) for key in answer.keys)
-        found = _claim(keys, by_key, exchanges)
+        linked = [request_of[key] for key in answer.keys if key in request_of]
+        found = _claim(linked or answer.keys, waiting, exchanges)
         if found is None:
             unmatched.append(answer)
         else:
             answered = replace(exchanges[found], response=answer.response)
             exchanges[found] = noting_masked_thinking(answered)
-    return exchanges, unmatched
+    return Paired(exchanges, unmatched, dangling)
+
+
+class _Files:
+    """Finds the file that a link names among those already read, so that no path is followed."""
+
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        for sink in sinks:
+            self._by_name[_plain_name(sink.name)].append(sink.name)
+
+    def key(self, path: str, link: Link) -> Hashable:
+        names, folder = self._by_name.get(_plain_name(path), []), dirname(link.place.file)
+        nearest = min(names, key=lambda name: dirname(name) != folder, default=None)
+        return "file", nearest
+
+
+def _plain_name(path: str) -> str:
+    return basename(path.replace("\\", "/")).removesuffix(".gz")
+
+
+def _as_linked(exchange: Exchange, link: Link) -> Exchange:
+    known = replace(
+        exchange,
+        fidelity=link.fidelity,
+        time=link.time,
+        model=exchange.model or link.model,
+        response=link.response,
+    )
+    return noting_masked_thinking(known)
 
 
 def _claim(
-    keys: tuple[Hashable, ...], by_key: dict[Hashable, deque[int]], exchanges: list[Exchange]
+    keys: Sequence[Hashable], waiting: dict[Hashable, deque[int]], exchanges: list[Exchange]
 ) -> int | None:
     for key in keys:
-        candidates = by_key.get(key, deque())
+        candidates = waiting.get(key, deque())
         while candidates and exchanges[candidates[0]].response:
             candidates.popleft()
         # A name says which request is meant only if it fits one alone. A batch keeps its order.

@@ -1,11 +1,13 @@
 """One JSON value of a capture, and the parts of an HTTP call that a format finds in it."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
+from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject, dumps, loads
 from inspector.capture.exchange import Endpoint, Fidelity, Place, Platform, Reread
 from inspector.capture.headers import RawHeaders
@@ -65,6 +67,14 @@ def message_values(messages: Any) -> list[Any]:
     if isinstance(messages, tuple):
         return [getattr(message, "value", message) for message in messages]
     return messages if isinstance(messages, list) else []
+
+
+def embedded_json(value: Any) -> Any:
+    """A value that an export may have saved as JSON text, even twice over."""
+    with suppress(InputError):
+        while isinstance(value, str) and value.startswith(("{", "[", '"')):
+            value = loads(value)
+    return value
 
 
 def first_of(value: JsonObject, *keys: str) -> Any:

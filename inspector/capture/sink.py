@@ -12,7 +12,7 @@ from inspector.base.errors import InputError
 from inspector.base.jsonio import TOO_DEEP, JsonObject, loads, object_at, objects_in, text_at
 from inspector.capture.build import Builder, is_messages_request
 from inspector.capture.cursor import TooBig
-from inspector.capture.exchange import Exchange, Place, Problem, Response
+from inspector.capture.exchange import Exchange, Fidelity, Place, Problem, Response
 from inspector.capture.headers import content_encoding
 from inspector.capture.http.encoding import decode_content
 from inspector.capture.http.routes import Route, is_another_api, recognise_route
@@ -33,13 +33,19 @@ class Answer(Struct, frozen=True):
     keys: tuple[Hashable, ...]
 
 
-class Link(Struct, frozen=True):
-    """An index's word that two files hold a request and its response."""
+class Link(Struct, frozen=True, kw_only=True):
+    """A log's word on a request that it keeps in a file of its own."""
 
+    place: Place
+    fidelity: Fidelity
     request_file: str
     response_file: str
     time: float | None
-    conversation_id: str
+    model: str = ""
+    response: Response | None = None
+    """Where the log holds it."""
+    advice: str
+    """What to do if the request's file is not in the capture."""
 
 
 class Sink:
@@ -53,6 +59,8 @@ class Sink:
         self.links: list[Link] = []
         self.problems: list[Problem] = []
         self.notes: list[str] = []
+        self.closing_notes: dict[str, str] = {}
+        """On the whole file, by topic: a file that grows has them restated."""
         self.unlisted: Counter[str] = Counter()
         self.passed_over: Counter[str] = Counter()
         self.seems = ""
@@ -80,6 +88,10 @@ class Sink:
         if not is_messages_request(body, route):
             return self.pass_over(OTHER_TRAFFIC)
         return self._add_exchange(call, body, route)
+
+    def add_request(self, call: Call) -> None:
+        """A call that its format knows to be a Messages request, with an object for its body."""
+        self._add_exchange(call, call.body, None)
 
     def passes_over(self, call: Call) -> bool:
         """Counts a call as other traffic, if its method and URL say so."""

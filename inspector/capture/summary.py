@@ -8,7 +8,7 @@ from inspector.capture.exchange import Capture, Place, Problem
 from inspector.capture.order import in_send_order
 from inspector.capture.pairing import paired
 from inspector.capture.reading import Reading
-from inspector.capture.sink import OTHER_TRAFFIC, Answer, Sink
+from inspector.capture.sink import OTHER_TRAFFIC, Answer, Link, Sink
 
 CAPTURE_INSTEAD = (
     "Capture the request bodies, for example with `thinking-inspector record -o capture.jsonl`"
@@ -17,23 +17,38 @@ CAPTURE_INSTEAD = (
 
 def summarise(readings: Sequence[Reading]) -> Capture:
     files = [file for reading in readings for file in (reading, *reading.members[:])]
-    exchanges, unmatched = paired([file.sink for file in files])
+    joined = paired([file.sink for file in files])
+    exchanges = joined.exchanges
     strays: dict[str, list[Answer]] = {}
-    for answer in unmatched:
+    for answer in joined.unmatched:
         strays.setdefault(answer.place.file, []).append(answer)
     problems: list[Problem] = []
     notes: list[str] = []
     for file in files:
         sink, alone = file.sink, strays.get(file.sink.name, [])
-        used = sink.exchanges or len(sink.answers) > len(alone) or (sink.links and exchanges)
+        used = sink.exchanges or len(sink.answers) > len(alone) or sink.links
         if file.members or used or not file.finished or (file.recognised and _damaged(file)):
             problems += _problems(file)
             notes += _notes(file, alone)
+            if sink.seems and file.finished and not used:
+                problems.append(Problem(Place(sink.name), sink.seems))
         elif file.in_folder and exchanges:
             notes.append(f"{sink.name}: passed over: {_nothing_here(file, alone).split('. ')[0]}")
         else:
             problems.append(Problem(Place(sink.name), _nothing_here(file, alone)))
+    if all(file.finished for file in files):
+        problems += _missing_bodies(joined.dangling)
     return Capture(tuple(in_send_order(exchanges)), tuple(problems), tuple(notes))
+
+
+def _missing_bodies(links: list[Link]) -> list[Problem]:
+    by_file: dict[str, list[Link]] = {}
+    for link in links:
+        by_file.setdefault(link.place.file, []).append(link)
+    return [
+        Problem(each[0].place, f"no body for {counted(len(each), 'request')}: {each[0].advice}")
+        for each in by_file.values()
+    ]
 
 
 def _damaged(file: Reading) -> bool:
@@ -55,6 +70,8 @@ def _notes(file: Reading, alone: list[Answer]) -> list[str]:
     notes = sink.notes[:]
     if more := sink.unlisted["note"]:
         notes.append(f"{sink.name}: and {counted(more, 'more note')}")
+    if sink.exchanges:
+        notes += [f"{sink.name}: {note}" for note in list(sink.closing_notes.values())]
     if sink.passed_over:
         notes.append(f"{sink.name}: passed over {_passed_over(sink)}")
     if alone:

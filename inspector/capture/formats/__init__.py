@@ -11,6 +11,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from inspector.base.jsonio import JsonObject, object_at
+
 if TYPE_CHECKING:
     from inspector.capture.record import Record
     from inspector.capture.sink import Sink
@@ -25,7 +27,7 @@ _RECORD_KEYS = (
     ("claude-tap", "__claude_tap_compact_trace__"),
     ("claude-tap", "__claude_tap_compact_record__"),
     ("claude-tap", "turn duration_ms request"),
-    ("claude-tap", "turn duration_ms messages"),
+    ("claude-tap", "turn duration_ms messages response"),
     ("claude-code", "type sessionId"),
     ("claude-code", "type leafUuid"),
     ("claude-code", "type messageId snapshot"),
@@ -39,10 +41,13 @@ _RECORD_KEYS = (
     ("batch", "custom_id result"),
     ("vcr", "interactions"),
     ("vcr", "http_interactions"),
+    ("helicone", "request_created_at response_status"),
+    ("helicone", "signed_body_url"),
     ("langfuse", "observations"),
     ("langfuse", "trace"),
     ("langfuse", "traceId type"),
 )
+_WITHOUT_BODIES = ("claude-code", "langfuse")
 # Tried in order on the start of a file that does not open as JSON.
 _FILE_PATTERNS = (
     ("claude-tap", rb"\ASQLite format 3\0"),
@@ -85,8 +90,7 @@ def read_record(record: "Record", sink: "Sink", forced: str | None) -> str:
     if not isinstance(record.value, dict):
         name = "native"
     elif not forced:
-        keys = record.value.keys()
-        name = next((name for name, needed in _RECORD_FORMATS if keys >= needed), name)
+        name = _record_format(record.value)
     _module(name).read(record, sink)
     return name
 
@@ -94,6 +98,16 @@ def read_record(record: "Record", sink: "Sink", forced: str | None) -> str:
 def finish(name: str, sink: "Sink") -> None:
     if hasattr(module := _module(name), "finish"):
         module.finish(sink)
+
+
+def _record_format(value: JsonObject) -> str:
+    """People's own loggers use fields such as `sessionId` and `turn` too, beside a plain body."""
+    keys = value.keys()
+    if keys >= {"messages", "max_tokens"} or "messages" in object_at(value, "request"):
+        return "native"
+    name = next((name for name, needed in _RECORD_FORMATS if keys >= needed), "native")
+    has_body = not keys.isdisjoint(("request", "request_body", "body", "messages", "response"))
+    return "native" if has_body and name in _WITHOUT_BODIES else name
 
 
 @cache

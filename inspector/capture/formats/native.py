@@ -178,6 +178,7 @@ def _as_written(call: Call, record: Record) -> Call:
         headers=value.get("headers_complete") is True,
         thinking_text=value.get("thinking_text") is not False,
         reply_order=value.get("reply_order") is not False,
+        settings=value.get("settings") is not False,
         simulated=value.get("simulated") is True,
         limits=tuple(map(str, limits)) if isinstance(limits, list) else (),
     )

@@ -36,7 +36,7 @@ def recognise_route(url: str) -> Route | None:
     url = unquote(public_url(url))
     if match := _MESSAGES.search(url):
         host = url.partition("//")[2].partition("/")[0]
-        platform = next((platform for word, platform in _HOSTS if word in host), "claude")
+        platform: Platform = next((platform for word, platform in _HOSTS if word in host), "claude")
         if match[1] == "batches":
             return Route("batch", platform, results_of=match[2] or "")
         return Route("count_tokens" if match[1] else "messages", platform)

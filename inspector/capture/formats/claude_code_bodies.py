@@ -1,0 +1,25 @@
+"""The index of Claude Code's raw API bodies. The bodies themselves are read as native files."""
+
+from inspector.base.jsonio import text_at
+from inspector.capture.build import seconds
+from inspector.capture.exchange import Fidelity
+from inspector.capture.record import Record
+from inspector.capture.sink import Link, Sink
+
+RAW_BODIES = Fidelity(
+    format="claude-code-bodies",
+    limits=("Claude Code logs no refusal: a request without a response may have been refused.",),
+)
+
+
+def read(record: Record, sink: Sink) -> None:
+    row = record.value
+    link = Link(
+        place=record.place,
+        fidelity=RAW_BODIES,
+        request_file=text_at(row, "request_file"),
+        response_file=text_at(row, "response_file"),
+        time=seconds(row.get("timestamp")),
+        advice="open the whole folder, and not its index alone",
+    )
+    sink.links.append(link)

@@ -1,0 +1,133 @@
+"""LiteLLM's standard logging payload, and the rows of its spend log."""
+
+from itertools import groupby, takewhile
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.jsonio import JsonObject, dumps, object_at, objects_in, text_at
+from inspector.capture.exchange import Fidelity
+from inspector.capture.http import chat
+from inspector.capture.http.errors import error_body
+from inspector.capture.record import Call, Record, embedded_json
+from inspector.capture.sink import OTHER_TRAFFIC, Sink
+from inspector.prompt.message import Message
+from inspector.prompt.request import Pool
+
+_RESHAPED = "LiteLLM logs no headers and regroups each reply, so a reordered reply cannot be seen."
+_UNTRANSLATED = (
+    "LiteLLM logs a `completion` call before it translates it, so edits of its own cannot be "
+    "seen and paths may differ from the API's. Record between LiteLLM and the API to be sure."
+)
+MESSAGES = Fidelity(format="litellm", reply_order=False, limits=(_RESHAPED,))
+COMPLETION = Fidelity(format="litellm", reply_order=False, limits=(_RESHAPED, _UNTRANSLATED))
+
+_MASKED = "redacted-by-litellm"
+_SHORTENED = (b"litellm_truncated", b"truncated by litellm", b"[base64_data truncated")
+
+
+def read(record: Record, sink: Sink) -> None:
+    row = record.value
+    kind = text_at(row, "call_type")
+    is_native = "anthropic_messages" in kind
+    names = " ".join(text_at(row, key) for key in ("model", "custom_llm_provider")).lower()
+    is_claude = "completion" in kind and ("claude" in names or "anthropic" in names)
+    # A reply from LiteLLM's own cache never reached the API.
+    if not (is_native or is_claude) or row.get("cache_hit") in (True, "True"):
+        sink.pass_over(OTHER_TRAFFIC)
+        return
+    history, pool = sink.state(_History), sink.builder.pool
+    body = _logged_body(row)
+    messages = _interned(body.get("messages"), pool)
+    if is_native:
+        body |= _system_apart(messages, body)
+    else:
+        body |= history.translated(messages, pool)
+        if isinstance(body.get("tools"), list):
+            body["tools"] = [chat.translate_tool(tool) for tool in objects_in(body["tools"])]
+    call = Call(
+        place=record.place,
+        fidelity=MESSAGES if is_native else COMPLETION,
+        body=body,
+        url=text_at(row, "api_base"),
+        time=row.get("startTime"),
+        incomplete="LiteLLM shortened part of this request" if history.shortened(messages) else "",
+        record=record.reread,
+    )
+    call.status, call.response = _answer(row)
+    sink.add_request(call)
+
+
+def _logged_body(row: JsonObject) -> JsonObject:
+    """A spend-log row keeps the client's own body, which is better than the reshaped one."""
+    sent = object_at(embedded_json(row.get("proxy_server_request")))
+    sent = object_at(sent, "body") or sent
+    if "messages" not in sent:
+        sent = {**object_at(row, "model_parameters"), "messages": row.get("messages")}
+    return {**sent, "model": row.get("model") or sent.get("model")}
+
+
+def _interned(messages: Any, pool: Pool) -> tuple[Message, ...]:
+    messages = embedded_json(messages)
+    interned = pool.messages(messages) if isinstance(messages, list) else messages
+    if (
+        not (interned and isinstance(interned, tuple))
+        or interned[0].value.get("content") == _MASKED
+    ):
+        raise InputError(
+            "LiteLLM did not log this request's messages: turn message logging on, "
+            "and for the spend log set `store_prompts_in_spend_logs`"
+        )
+    return interned
+
+
+def _system_apart(messages: tuple[Message, ...], body: JsonObject) -> JsonObject:
+    """LiteLLM logs `system` as the first message, which shifts every index by one."""
+    if messages[0].role != "system":
+        return {"messages": messages}
+    return {
+        "system": body.get("system") or messages[0].value.get("content"),
+        "messages": messages[1:],
+    }
+
+
+def _answer(row: JsonObject) -> tuple[Any, JsonObject | None]:
+    metadata = embedded_json(row.get("metadata"))
+    error = object_at(row, "error_information") or object_at(metadata, "error_information")
+    if message := text_at(error, "error_message") or text_at(row, "error_str"):
+        return error.get("error_code"), error_body(message)
+    response = object_at(embedded_json(row.get("response")))
+    if "choices" in response:
+        return None, chat.translate_response(response)
+    return None, response if "content" in response else None
+
+
+class _History:
+    """Works on each distinct message once, however many requests repeat it."""
+
+    def __init__(self) -> None:
+        self._translated: dict[tuple[Message, ...], Message] = {}
+        self._checked: set[Message] = set()
+        self._shortened: set[Message] = set()
+
+    def shortened(self, messages: tuple[Message, ...]) -> bool:
+        for message in set(messages) - self._checked:
+            self._checked.add(message)
+            if any(map(dumps(message.value).__contains__, _SHORTENED)):
+                self._shortened.add(message)
+        return not self._shortened.isdisjoint(messages)
+
+    def translated(self, messages: tuple[Message, ...], pool: Pool) -> JsonObject:
+        """As LiteLLM sends them: neighbours on one side of the conversation become one message."""
+        opening = list(takewhile(lambda each: each.role in ("system", "developer"), messages))
+        sides = groupby(messages[len(opening) :], lambda m: "user" if m.role == "tool" else m.role)
+        return {
+            "system": [block for message in opening for block in message.blocks] or None,
+            "messages": tuple(self._merged(tuple(run), pool) for _, run in sides),
+        }
+
+    def _merged(self, run: tuple[Message, ...], pool: Pool) -> Message:
+        if run not in self._translated:
+            parts = [pool.message(chat.translate_message(each.value)) for each in run]
+            content = [block for part in parts for block in part.blocks]
+            self._translated[run] = pool.message({"role": parts[0].role, "content": content})
+        return self._translated[run]
