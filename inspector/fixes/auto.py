@@ -5,51 +5,49 @@ from contextlib import suppress
 from inspector.binding.fate import Fate
 from inspector.findings.diagnosis import Diagnosis
 from inspector.fixes.catalog import AUTOMATIC
-from inspector.fixes.condemned import REFUSED
 from inspector.fixes.fix import Fix
 from inspector.fixes.library import replay_verbatim, strip_failing
+from inspector.fixes.score import lost_blocks
 from inspector.fixes.whatif import NotApplicableError, WhatIf
 
 
 def fix_everything(start: WhatIf) -> WhatIf:
     """Cures first. What they leave failing is stripped."""
-    current = start
+    cured = _cured(start)
+    if cured is not start and _stripped_after_a_400(start.diagnosis):
+        cured = _cured(_with(cured, replay_verbatim.FIX))
+    fixed = _stripped(cured)
+    # A cure can cost more than it saves, as a summary of a long history for one cut turn does.
+    if cured is not start and _lost(fixed) > _lost(start):
+        return min(fixed, _stripped(start), key=lambda each: (not each.passes, _lost(each)))
+    return fixed
+
+
+def _cured(whatif: WhatIf) -> WhatIf:
+    """One edit can hide another in the same request, so the findings are read after each fix."""
     untried = list(AUTOMATIC)
-    # One edit can hide another in the same request, so the findings are read anew after each fix.
-    while fix := _next_fix(current, untried):
+    while not whatif.passes:
+        causes = {finding.cause for finding in whatif.diagnosis.findings if finding.is_break}
+        fix = next((fix for fix in untried if not causes.isdisjoint(fix.causes)), None)
+        if fix is None:
+            break
         untried.remove(fix)
-        with suppress(NotApplicableError):
-            fixed = current.then(fix)
-            if _is_no_worse(fixed.diagnosis, current.diagnosis):
-                current = fixed
-    if current is not start and _stripped_after_a_400(start.diagnosis):
-        with suppress(NotApplicableError):
-            fixed = current.then(replay_verbatim.FIX)
-            if _is_no_worse(fixed.diagnosis, current.diagnosis):
-                current = fixed
-    if not current.passes:
-        with suppress(NotApplicableError):
-            current = current.then(strip_failing.FIX)
-    return current
+        whatif = _with(whatif, fix)
+    return whatif
 
 
-def _next_fix(current: WhatIf, untried: list[Fix]) -> Fix | None:
-    if current.passes:
-        return None
-    causes = {finding.cause for finding in current.diagnosis.findings if finding.is_break}
-    return next((fix for fix in untried if not causes.isdisjoint(fix.causes)), None)
+def _stripped(whatif: WhatIf) -> WhatIf:
+    return whatif if whatif.passes else _with(whatif, strip_failing.FIX)
 
 
-def _is_no_worse(fixed: Diagnosis, before: Diagnosis) -> bool:
-    """A fix that gains nothing yet is kept: it may be one of two that a request needs."""
+def _with(whatif: WhatIf, fix: Fix) -> WhatIf:
+    with suppress(NotApplicableError):
+        return whatif.then(fix)
+    return whatif
 
-    def harm(diagnosis: Diagnosis) -> tuple[int, int]:
-        verdicts = diagnosis.verdicts
-        malformed = sum(bool(verdict.faults) for verdict in verdicts)
-        lost = {block for blamed in diagnosis.blame.values() for block in blamed}
-        return malformed, len(lost) if any(REFUSED.count(each.fates) for each in verdicts) else 0
 
-    return harm(fixed) <= harm(before)
+def _lost(whatif: WhatIf) -> int:
+    return len(lost_blocks(whatif.original, whatif.diagnosis))
 
 
 def _stripped_after_a_400(diagnosis: Diagnosis) -> bool:

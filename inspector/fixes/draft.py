@@ -164,8 +164,8 @@ class Draft:
             self.update(edit.after.start, instead=old)
             return
         self.drop(edit.after)
-        following = self.patch(edit.after.stop)
-        self.update(edit.after.stop, before=self.earlier(edit.before) + following.before)
+        index = edit.after.start
+        self.update(index, before=self.earlier(edit.before) + self.patch(index).before)
 
     def add_user_blocks(self, blocks: Blocks, note: Any = None) -> None:
         assert self.newest_user is not None

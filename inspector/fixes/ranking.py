@@ -1,6 +1,6 @@
 """The fixes for a finding, each tried on the whole session and ranked by what it keeps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from msgspec import Struct
@@ -67,9 +67,6 @@ class Ranker:
     def before(self) -> Score:
         return score(self._start.original, self._start.diagnosis)
 
-    def ranked(self, finding: Finding) -> list[RankedFix]:
-        return best_first(list(self.tried(finding)))
-
     def tried(self, finding: Finding) -> Iterator[RankedFix]:
         """One at a time, so that a caller can give up between two."""
         for fix in fixes_for(finding):
@@ -106,11 +103,11 @@ class Ranker:
 
 def ranked_fixes(diagnosis: Diagnosis, finding: Finding) -> list[RankedFix]:
     """Best first, those that do not apply last. Each new fix costs a replay of the session."""
-    return _ranker(diagnosis).ranked(finding)
+    return best_first(_ranker(diagnosis).tried(finding))
 
 
-def best_first(fixes: list[RankedFix]) -> list[RankedFix]:
-    return sorted(fixes, key=lambda f: (bool(f.why_not), -f.saves, f.lost, f.failing_requests))
+def best_first(fixes: Iterable[RankedFix]) -> list[RankedFix]:
+    return sorted(fixes, key=lambda f: (bool(f.why_not), f.lost, -f.saves, f.failing_requests))
 
 
 def cache_effect(before: Score, after: Score) -> str:

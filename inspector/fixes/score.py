@@ -27,33 +27,44 @@ class Score(Struct, frozen=True):
 
 
 def score(original: Diagnosis, simulated: Diagnosis) -> Score:
-    then, now = _Names(original), _Names(simulated)
-    sent: set[Hashable] = set()
-    lost: set[Hashable] = set()
-    for before, after in counterparts(original, simulated):
-        if before.fates:
-            replayed = then.of(before, REPLAYED)
-            sent |= replayed
-            lost |= replayed - now.of(after, SURVIVING)
-    verdicts = simulated.verdicts
+    then, verdicts = _Names(original), simulated.verdicts
+    lost = lost_blocks(original, simulated)
+    sent = set().union(*(then.of(verdict, REPLAYED) for verdict in original.verdicts))
+    pairs = counterparts(original, simulated)
+    started_afresh = sum(bool(before.baseline) and not after.baseline for before, after in pairs)
     return Score(
         kept=len(sent - lost),
         lost=len(lost),
         failing_requests=sum(verdict.fails for verdict in verdicts),
-        cache_restarts=sum(_restarts_cache(verdict, verdicts) for verdict in verdicts),
+        cache_restarts=started_afresh + sum(_restarts_cache(each, verdicts) for each in verdicts),
     )
 
 
-def saved(original: Diagnosis, simulated: Diagnosis) -> Counter[Finding]:
-    """For each finding, how many of its blocks survive the request in which they were lost."""
+def lost_blocks(
+    original: Diagnosis, simulated: Diagnosis, unless: Fates = SURVIVING
+) -> set[Hashable]:
+    """Those that a captured request sent, and whose fate in its rewritten self is another."""
     then, now = _Names(original), _Names(simulated)
+    lost: set[Hashable] = set()
+    for before, after in counterparts(original, simulated):
+        lost |= then.of(before, REPLAYED) - now.of(after, unless)
+    return lost
+
+
+def saved(original: Diagnosis, simulated: Diagnosis) -> Counter[Finding]:
+    """For each finding, how many of its blocks survive the request in which they were lost.
+
+    Another cause may still fail such a block later, but the fix itself must not drop it.
+    """
+    then, now = _Names(original), _Names(simulated)
+    omitted = lost_blocks(original, simulated, unless=REPLAYED)
     waiting = {finding: set(finding.blocks) for finding in original.findings}
     counts: Counter[Finding] = Counter()
     for before, after in counterparts(original, simulated):
         due = list(original.blame.get(before.number, {}).items())
         for finding in original.made_in.get(before.number, ()):
             due += [(slot.block, finding) for slot in before.slots(_LEFT_OUT)]
-        surviving = now.of(after, SURVIVING) if due else set()
+        surviving = now.of(after, SURVIVING) - omitted if due else set()
         for block, finding in due:
             if block in waiting[finding]:
                 waiting[finding].remove(block)

@@ -115,7 +115,9 @@ def _edits(hunks: Sequence[Hunk], earlier: Sequence[Message]) -> Iterator[Edit]:
 
 def _is_compared(edit: Edit, base: Verdict, verdict: Verdict) -> bool:
     landmark = verdict.layout.landmarks[-1]
-    if landmark.summary and edit.after.start <= landmark.boundary[0]:
+    # What a new summary stands in for may show as removed just after it.
+    summarised = not edit.after and landmark.summary is not base.setting.summary
+    if landmark.summary and edit.after.start <= landmark.boundary[0] + summarised:
         return False
     involved = (
         base.request.messages[edit.before.start : edit.before.stop]

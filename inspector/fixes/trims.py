@@ -33,7 +33,7 @@ def lost_a_reminder(old: Message, new: Message) -> bool:
     """Also where the client had put it inside a tool result."""
     if removed_reminders(old, new):
         return True
-    was, now = _all_text(old), _all_text(new)
+    was, now = all_text(old.blocks), all_text(new.blocks)
     fewer = "".join(was).count(_REMINDER_MARK) > "".join(now).count(_REMINDER_MARK)
     return old.role == "user" and fewer and only_adds(now, was)
 
@@ -76,6 +76,6 @@ def _shrinks(old: JsonObject, new: JsonObject) -> bool:
     return size <= max(len(dumps(old.get("content"))), _PLACEHOLDER_BYTES)
 
 
-def _all_text(message: Message) -> list[str]:
-    blocks = list(nested_blocks(message.blocks))
-    return [text_at(block, "text") or text_at(block, "content") for block in blocks]
+def all_text(blocks: Blocks) -> list[str]:
+    """That of tool results too."""
+    return [text_at(each, "text") or text_at(each, "content") for each in nested_blocks(blocks)]

@@ -9,17 +9,19 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspector.base.text import counted
+from inspector.base.text import counted, safe
 from inspector.binding.analysis import Options
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.fixes.exchanges import rewritten_exchanges
 from inspector.fixes.fix import Fix
 from inspector.fixes.hazards import hazards
 from inspector.fixes.rewrite import Rewrite
+from inspector.fixes.score import counterparts
 from inspector.fixes.steps import Step, steps_of
 
 # Each round settles at least the first failure of every conversation. Two are nearly always enough.
 _MOST_ROUNDS = 12
+_AS_RESULT = "file-as-result"
 
 
 class NotApplicableError(Exception):
@@ -75,17 +77,32 @@ class WhatIf:
         if not changed:
             reasons = dict.fromkeys(reason for each in rewrites for reason in each.obstacles)
             raise NotApplicableError(" ".join(reasons) or fix.nothing_to_do)
+        _refuse_new_faults(self.diagnosis, current.diagnosis)
         return WhatIf(current.diagnosis, self, _applied(fix, rewrites, changed))
 
     def caveats(self) -> list[str]:
-        """What no simulation can show."""
-        hidden = sum(each.recorded and each.is_break for each in self.original.findings)
-        if not (hidden and self.applied):
-            return []
-        return [
-            f"{counted(hidden, 'failure')} showed only in the API's answers. A rewritten request "
-            "has no answer, so the what-if cannot show whether that would recur."
-        ]
+        """What the counts cannot show."""
+        breaks = [each for each in self.original.findings if each.is_break and self.applied]
+        found = []
+        if hidden := sum(each.recorded for each in breaks):
+            found.append(
+                f"{counted(hidden, 'failure')} showed only in the API's answers. A rewritten "
+                "request has no answer, so the what-if cannot show whether that would recur."
+            )
+        is_file = any(each.looks_like == "memory file" for each in breaks)
+        if is_file and _AS_RESULT not in self.label:
+            found.append(
+                "What changes looks like a memory file. If others can edit it, keep it out of "
+                f"the prompt with {_AS_RESULT}."
+            )
+        return found
+
+
+def _refuse_new_faults(before: Diagnosis, after: Diagnosis) -> None:
+    for old, new in counterparts(before, after):
+        if new.faults and not old.faults:
+            reason = new.faults[0].reason
+            raise NotApplicableError(f"The API would refuse request {old.number}: {safe(reason)}.")
 
 
 def _options(original: Diagnosis) -> Options:

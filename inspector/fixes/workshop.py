@@ -33,9 +33,15 @@ class Stage:
         self._last: tuple[Fix | None, WhatIf] | None = None
 
     def verdict(self, number: int) -> Verdict:
-        """`number` counts the captured requests, among which a fix may have added some."""
+        """Undoing a fix that added requests can leave `number` past the end."""
+        verdicts = self.whatif.diagnosis.verdicts
+        return verdicts[min(number, len(verdicts)) - 1]
+
+    def captured_number(self, number: int) -> int:
+        """For a request that a fix added, that of the captured one after it."""
         pairs = counterparts(self.whatif.original, self.whatif.diagnosis)
-        return next(after for before, after in pairs if before.number == number)
+        here = self.verdict(number).number
+        return next(before.number for before, after in pairs if after.number >= here)
 
     def findings_near(self, number: int) -> list[Finding]:
         """Those of this request first, then the other breaks from here on, then earlier ones."""

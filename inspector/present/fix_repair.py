@@ -12,6 +12,7 @@ from inspector.present.wrap import indented, wrap_all
 
 _METHODS: dict[Method, str] = {
     "unchanged": "Nothing in it could be improved, so it is unchanged.",
+    "mend": "It was malformed. Its thinking stays.",
     "append": "Text or tools had only been added. The request goes back to what the last "
     "successful one sent, and appends the addition.",
     "restore": "The request goes back to what the last successful one sent, and appends what "
@@ -74,5 +75,9 @@ def repair_json(repair: Repair) -> JsonObject:
 
 
 def _returning(repair: Repair, width: int, carets: bool) -> list[Line]:
-    back = [each for each in repair.diff().differences if each.effect in ("compared", "thinking")]
+    back = [
+        each
+        for each in repair.diff().differences
+        if each.effect == "compared" or (each.effect == "thinking" and each.after)
+    ]
     return indented(change_lines(Diff(tuple(back)), width - 2, carets=carets, most=_MOST_ROWS))

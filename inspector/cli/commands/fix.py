@@ -13,7 +13,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.cli import output
 from inspector.cli.arguments import add_judging, add_paths, diagnose_paths
-from inspector.cli.commands.repair import add_output, add_removal, text_to_remove
+from inspector.cli.commands.repair import add_output, add_removal, texts_to_remove
 from inspector.findings.diagnosis import Diagnosis, Status
 from inspector.fixes.auto import fix_everything
 from inspector.fixes.catalog import FIXES, fix_named
@@ -27,7 +27,9 @@ from inspector.fixes.whatif import NotApplicableError, WhatIf
 from inspector.present.check import conclusion
 from inspector.present.fix import LANGUAGES, ranking_lines, whatif_lines
 from inspector.present.fix_summary import ranking_json, whatif_json
+from inspector.present.lines import Span
 from inspector.present.summary import as_json
+from inspector.present.wrap import wrap
 
 _NAMES = textwrap.fill(
     ", ".join(sorted(FIXES)),
@@ -35,6 +37,10 @@ _NAMES = textwrap.fill(
     initial_indent="  ",
     subsequent_indent="  ",
     break_on_hyphens=False,
+)
+_LEGEND = (
+    "saves counts the finding's blocks. kept and lost count all blocks, and failing all requests. "
+    "To try a fix, add --apply NAME, or --apply auto."
 )
 EXAMPLES = f"""\
   thinking-inspector fix session.jsonl
@@ -63,11 +69,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    fixes = _chosen(arguments)
+    fixes, inputs = _chosen(arguments), [*arguments.paths, *arguments.remove_file]
     if arguments.output:
         if not fixes:
             raise InputError("there is no what-if to write without --apply")
-        check_output(arguments.output, inputs=arguments.paths, force=arguments.force)
+        check_output(arguments.output, inputs=inputs, force=arguments.force)
     diagnosis = diagnose_paths(arguments)
     if not diagnosis.verdicts:
         raise InputError("the capture has no request")
@@ -76,7 +82,7 @@ def run(arguments: Namespace) -> int:
         return _exit_code(diagnosis)
     whatif = _apply(WhatIf(diagnosis), fixes)
     if arguments.output:
-        save_whatif(whatif, arguments.output, inputs=arguments.paths, force=arguments.force)
+        save_whatif(whatif, arguments.output, inputs=inputs, force=arguments.force)
     before, after = score(diagnosis, diagnosis), score(diagnosis, whatif.diagnosis)
     code = _exit_code(whatif.diagnosis)
     if arguments.json:
@@ -89,8 +95,8 @@ def run(arguments: Namespace) -> int:
 def _chosen(arguments: Namespace) -> list[Fix | None]:
     """None stands for auto."""
     fixes: list[Fix | None] = [arguments.cut] if arguments.cut else []
-    if text := text_to_remove(arguments):
-        fixes.append(remove_text(text))
+    if texts := texts_to_remove(arguments):
+        fixes.append(remove_text(*texts))
     names = [] if arguments.apply is None else arguments.apply.replace("_", "-").split(",")
     return fixes + [None if name == "auto" else fix_named(name) for name in map(str.strip, names)]
 
@@ -118,7 +124,8 @@ def _print_ranking(diagnosis: Diagnosis, arguments: Namespace) -> None:
         return
     for finding, options in ranked.items():
         output.print_lines([*ranking_lines(finding, options, output.width()), []])
-    output.print_lines([conclusion(diagnosis)])
+    legend = [*wrap([Span(_LEGEND, "muted")], output.width()), []] if any(ranked.values()) else []
+    output.print_lines([*legend, conclusion(diagnosis)])
 
 
 def _exit_code(diagnosis: Diagnosis) -> int:

@@ -46,13 +46,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    check_output(arguments.output, inputs=arguments.paths, force=arguments.force)
-    remove = text_to_remove(arguments)
+    inputs = [*arguments.paths, *arguments.remove_file]
+    check_output(arguments.output, inputs=inputs, force=arguments.force)
+    remove = texts_to_remove(arguments)
     diagnosis = diagnose_paths(arguments)
     done = repair(
         diagnosis, arguments.request, arguments.strategy, error=arguments.error, remove=remove
     )
-    save_repair(done, arguments.output, inputs=arguments.paths, force=arguments.force)
+    save_repair(done, arguments.output, inputs=inputs, force=arguments.force)
     if arguments.json:
         output.print_json(repair_json(done))
     else:
@@ -75,13 +76,18 @@ def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
 
 
 def add_removal(parser: ArgumentParser) -> None:
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument(
-        "--remove", metavar="TEXT", help="remove this text, and all thinking that followed it"
+    parser.add_argument(
+        "--remove",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="remove this text, and all thinking that followed it (may be repeated)",
     )
     takes_path(
-        either.add_argument(
+        parser.add_argument(
             "--remove-file",
+            action="append",
+            default=[],
             type=Path,
             metavar="FILE",
             help="the same for a file's text, which keeps a secret out of the shell's history",
@@ -89,14 +95,13 @@ def add_removal(parser: ArgumentParser) -> None:
     )
 
 
-def text_to_remove(arguments: Namespace) -> str:
-    text: str | None = arguments.remove
-    if arguments.remove_file:
-        try:
-            text = arguments.remove_file.read_text("utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise InputError(f"{arguments.remove_file}: cannot read: {reason}") from None
-    if text is not None and not text.strip():
-        raise InputError("the text to remove is empty")
-    return text or ""
+def texts_to_remove(arguments: Namespace) -> list[str]:
+    return [*arguments.remove, *map(_read, arguments.remove_file)]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(f"{path}: cannot read: {reason}") from None

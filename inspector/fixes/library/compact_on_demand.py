@@ -47,7 +47,8 @@ def _compact(rewrite: Rewrite, draft: Draft, base: Draft) -> None:
     rewrite.added[draft.number] = [AddedRequest(asking, summary)]
     rewrite.stand_ins["each compaction request's summary and its signature"] = None
     draft.drop(range(first_kept))
-    draft.update(first_kept, before=(summary,))
+    draft.update(first_kept, before=())
+    draft.update(0, before=(summary,))
     draft.need(betas.ON_DEMAND_COMPACTION)
 
 

@@ -12,7 +12,8 @@ def apply(rewrite: Rewrite) -> None:
             continue
         thinking = object_at(draft.params, "thinking") or {"type": "adaptive"}
         if thinking.get("type") in ("disabled", "between_tools"):
-            rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
+            if draft.verdict.fates:
+                rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
             continue
         draft.need(betas.BINDING_CONTROLS)
         if draft.verdict.request.behavior != "drop_block":

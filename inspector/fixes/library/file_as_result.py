@@ -32,7 +32,7 @@ def apply(rewrite: Rewrite) -> None:
         if found and not rewrite.is_blocked(_obstacle(draft)):
             text = _take_out(draft, *found)
             if text != known and draft.takes_user_text:
-                _deliver(draft, text)
+                _deliver(draft, text, "system" if found[0] else "message")
                 known = text
         delivered[draft.number] = known
 
@@ -97,10 +97,10 @@ def _take_out(draft: Draft, in_system: bool, head: int, tail: int) -> str:
     return "\n".join(line for _, line in lines[head:stop]).strip()
 
 
-def _deliver(draft: Draft, text: str) -> None:
+def _deliver(draft: Draft, text: str, source: str) -> None:
     reader, index = _reader(draft.tools), draft.newest_user
     assert reader and index is not None
-    call_id = f"toolu_written_by_client_{draft.number}"
+    call_id = f"toolu_from_{source}_{draft.number}"
     call = {"type": "tool_use", "id": call_id, "name": reader.name, "input": _input(reader, text)}
     result = {"type": "tool_result", "tool_use_id": call_id, "content": text or "(empty)"}
     turn = {"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}
@@ -123,6 +123,7 @@ FIX = Fix(
     apply=apply,
     nothing_to_do="Neither system nor the first message changes.",
     caution="The model takes a tool result as information, and not as your instruction.",
+    repeats=True,
     snippets=Snippets(
         python="""\
 if text != last_text:  # after the newest user message, with a new id each time

@@ -22,6 +22,7 @@ def apply(rewrite: Rewrite) -> None:
                 draft.need(named[0])
             elif fault.cause == "block_binding_invalid":
                 _mend_binding(draft)
+                rewrite.warn("What the API refuses in block_binding is left out.")
 
 
 def _mend_binding(draft: Draft) -> None:

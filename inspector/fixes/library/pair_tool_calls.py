@@ -17,9 +17,11 @@ def apply(rewrite: Rewrite) -> None:
                 continue
             if draft.messages[fault.message].role == "assistant":
                 _answer(draft, fault.message)
+                rewrite.warn("A tool call that had no result is answered with an error.")
             else:
                 calls = _calls_before(draft, fault.message)
                 draft.change(fault.message, _without_strays(calls))
+                rewrite.warn("A tool result that had no call is removed.")
 
 
 def _calls_before(draft: Draft, index: int) -> frozenset[str]:

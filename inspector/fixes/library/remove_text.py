@@ -1,5 +1,6 @@
 """Removes a secret or injected text, and all the thinking that may have taken it in."""
 
+import json
 from typing import Any
 
 from inspector.base.errors import InputError
@@ -18,9 +19,16 @@ _STRUCTURE = ("type", "role", "id", "tool_use_id", "signature", "media_type", "c
 
 
 class _Scrubber:
-    def __init__(self, text: str) -> None:
-        # A tool's output is often JSON, in which the text is escaped.
-        self._spellings = list(dict.fromkeys([text, dumps(text)[1:-1].decode()]))
+    def __init__(self, texts: list[str]) -> None:
+        # The longest first, since one text may be part of another.
+        self._spellings = {
+            spelling: text
+            for text in sorted(texts, key=len, reverse=True)
+            for lines in (text, text.replace("\n", "\r\n"))
+            # A tool's output is often JSON, in which the text is escaped.
+            for spelling in (lines, dumps(lines)[1:-1].decode(), json.dumps(lines)[1:-1])
+        }
+        self.unseen = set(texts)
         self._holders: dict[Message, bool] = {}
 
     def holds(self, message: Message) -> bool:
@@ -30,8 +38,10 @@ class _Scrubber:
 
     def value(self, value: Any, is_data: bool = False) -> Any:
         if isinstance(value, str):
-            for spelling in self._spellings:
-                value = value.replace(spelling, REMOVED)
+            for spelling, text in self._spellings.items():
+                if spelling in value:
+                    self.unseen.discard(text)
+                    value = value.replace(spelling, REMOVED)
         elif isinstance(value, list):
             return [self.value(item, is_data) for item in value]
         elif isinstance(value, dict):
@@ -55,19 +65,24 @@ class _Scrubber:
         return kept or [text_block(REMOVED)]
 
 
-def remove_text(text: str) -> Fix:
-    text = text.strip()
-    if len(text) < _SHORTEST or text in REMOVED:
+def remove_text(*chosen: str) -> Fix:
+    texts = [text.strip() for text in chosen]
+    if any(len(text) < _SHORTEST or text in REMOVED for text in texts):
         raise InputError(f"the text to remove must have {_SHORTEST} characters or more of its own")
 
     def apply(rewrite: Rewrite) -> None:
-        scrubber = _Scrubber(text)
+        scrubber = _Scrubber(texts)
         calls: dict[str, str] = {}
         exposed: set[int] = set()
         for draft in rewrite:
             if _scrub(draft, scrubber, calls, bool(draft.base and draft.base.number in exposed)):
                 exposed.add(draft.number)
         if exposed:
+            for number, text in enumerate(texts, 1):
+                if text in scrubber.unseen:
+                    rewrite.warn(f"Text {number} of {len(texts)} was not found.")
+            if not all(step.verdict.whole for step in rewrite.steps):
+                rewrite.warn("A request that is not captured whole is left as is, and may hold it.")
             _list_calls(rewrite, list(calls.values()))
 
     return Fix(

@@ -1,6 +1,8 @@
 """Sends each reminder as a system message that the API clears after its turn."""
 
-from inspector.base.jsonio import dumps, text_at
+import re
+
+from inspector.base.jsonio import text_at
 from inspector.fixes.content import Blocks, Change, text_block, texts
 from inspector.fixes.draft import Draft
 from inspector.fixes.features import without_system_messages
@@ -8,13 +10,15 @@ from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.library.keep_reminders import NO_REMINDER, REMINDER_CAUSES, reminder_edits
 from inspector.fixes.rewrite import Rewrite
 from inspector.fixes.steps import Edit, Step
-from inspector.fixes.trims import removed_reminders
+from inspector.fixes.trims import all_text, removed_reminders
 from inspector.models import betas
-from inspector.prompt.message import Message
 
 _SCOPED = {"role": "system", "clear_at": "next_user_message"}
-_IN_RESULT = "A reminder is part of a tool result, and that never moves into a system message."
+_IN_RESULT = "A reminder is in a tool result or quotes one, which no system message may hold."
 _NOT_ITS_TURN = "A reminder stays for more than one turn, or has a user message to itself."
+_PHRASE_WORDS = 5
+
+_Phrase = tuple[str, ...]
 
 
 def apply(rewrite: Rewrite) -> None:
@@ -22,10 +26,12 @@ def apply(rewrite: Rewrite) -> None:
     in_text: dict[int, list[str]] = {}
     in_messages: dict[int, set[int]] = {}
     handled: dict[int, list[Edit]] = {}
+    in_results = _phrases_in_results(rewrite)
     for step in rewrite.steps:
         for edit in reminder_edits(step):
             assert step.base
-            if rewrite.is_blocked(without_system_messages(step.base) or _obstacle(step, edit)):
+            obstacle = without_system_messages(step.base) or _obstacle(step, edit, in_results)
+            if rewrite.is_blocked(obstacle):
                 continue
             if edit.kind == "changed":
                 old, new = step.earlier[edit.before.start], step.messages[edit.after.start]
@@ -42,7 +48,7 @@ def apply(rewrite: Rewrite) -> None:
             _move_text(draft, reminders)
 
 
-def _obstacle(step: Step, edit: Edit) -> str:
+def _obstacle(step: Step, edit: Edit, in_results: set[_Phrase]) -> str:
     later = step.earlier[edit.before.stop :]
     if any(message.role != "system" for message in later):
         return _NOT_ITS_TURN
@@ -51,13 +57,21 @@ def _obstacle(step: Step, edit: Edit) -> str:
         return "" if all(message.role == "system" for message in gone) else _NOT_ITS_TURN
     old, new = step.earlier[edit.before.start], step.messages[edit.after.start]
     reminders = removed_reminders(old, new)
-    return _IN_RESULT if not reminders or _quotes_a_result(reminders, step.earlier) else ""
+    quotes = any(not in_results.isdisjoint(_phrases(text)) for text in reminders)
+    return _IN_RESULT if quotes or not reminders else ""
 
 
-def _quotes_a_result(reminders: list[str], messages: tuple[Message, ...]) -> bool:
-    recent = [block for message in messages[-8:] if message.answers for block in message.blocks]
-    results = dumps([block for block in recent if block.get("type") == "tool_result"])
-    return any(dumps(text)[1:-1] in results for text in reminders)
+def _phrases_in_results(rewrite: Rewrite) -> set[_Phrase]:
+    messages = set().union(*(step.messages for step in rewrite.steps))
+    results = [b for each in messages for b in each.blocks if b.get("type") == "tool_result"]
+    return {phrase for text in all_text(results) for phrase in _phrases(text)}
+
+
+def _phrases(text: str) -> list[_Phrase]:
+    """Each run of a few words, tags aside, or the whole of a shorter text."""
+    words = re.findall(r"\w+", re.sub(r"</?[\w-]+>", " ", text))
+    runs = zip(*(words[start:] for start in range(_PHRASE_WORDS)), strict=False)
+    return list(runs) or [tuple(words)]
 
 
 def _scope_message(draft: Draft, index: int) -> None:

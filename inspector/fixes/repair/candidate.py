@@ -25,6 +25,10 @@ class Candidate(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
     @property
+    def sent(self) -> int:
+        return REPLAYED.count(self.verdict.fates)
+
+    @property
     def kept(self) -> int:
         return SURVIVING.count(self.verdict.fates)
 

@@ -1,12 +1,13 @@
 """Chooses the request to repair, and how."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.jsonio import JsonObject, dumps
+from inspector.base.jsonio import JsonObject, dumps, objects_in
 from inspector.binding.analysis import Analysis, analyse
 from inspector.binding.fate import JUDGED, REPLAYED, UNKNOWN, Fate
 from inspector.binding.recorded import read_error
@@ -29,7 +30,11 @@ from inspector.fixes.steps import steps_of
 Strategy = Literal["auto", "restore", "strip-failing", "strip-all"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
-Method = Literal["unchanged", "append", "restore", "strip-failing", "strip-all", "remove-text"]
+Method = Literal[
+    "unchanged", "mend", "append", "restore", "strip-failing", "strip-all", "remove-text"
+]
+
+_TOKEN = "authorization_token"
 
 
 class Repair(Struct, frozen=True, kw_only=True):
@@ -54,7 +59,11 @@ class Repair(Struct, frozen=True, kw_only=True):
 
     def body(self) -> JsonObject:
         unchanged = self.verdict is self.captured
-        return (self.captured.exchange.request if unchanged else self.verdict.request).body()
+        body = (self.captured.exchange.request if unchanged else self.verdict.request).body()
+        if _holds_token(body):
+            servers = objects_in(body["mcp_servers"])
+            body["mcp_servers"] = [s | {_TOKEN: "****"} if s.get(_TOKEN) else s for s in servers]
+        return body
 
     def encoded(self) -> bytes:
         return dumps(self.body(), indent=True) + b"\n"
@@ -69,7 +78,7 @@ def repair(
     strategy: Strategy = "auto",
     *,
     error: str = "",
-    remove: str = "",
+    remove: Sequence[str] = (),
 ) -> Repair:
     """`error` is the API's answer where the capture lacks it. Raises `InputError`."""
     analysis = diagnosis.analysis
@@ -127,11 +136,11 @@ def _is_blind(verdict: Verdict) -> bool:
     return unseen and not answered
 
 
-def _without_text(start: Candidate, text: str, strategy: Strategy) -> Candidate:
+def _without_text(start: Candidate, texts: Sequence[str], strategy: Strategy) -> Candidate:
     if strategy == "restore":
         raise InputError("a restore could bring back the text that is to be removed")
     rewrite = Rewrite(steps_of(start.past.verdicts[: start.number]))
-    remove_text(text).apply(rewrite)
+    remove_text(*texts).apply(rewrite)
     cleaned = start.after(rewrite)
     if cleaned is start:
         raise InputError(f"the text is not in request {start.number}, or in what led up to it")
@@ -173,10 +182,14 @@ def _finish(start: Candidate, candidate: Candidate, method: Method) -> Repair:
     if Fate.BROKEN_CHAIN in candidate.verdict.fates:
         choices.insert(0, _stripped(candidate.without(outside_longest_chain(candidate.verdict))))
     best = max(choices, key=lambda each: each.kept)
+    if best is start:
+        method = "unchanged"
+    elif method == "strip-failing" and best.sent == start.sent:
+        method = "mend"
     return Repair(
         captured=start.verdict,
         verdict=best.verdict,
-        method="unchanged" if best is start else method,
+        method=method,
         kept=best.kept,
         betas=tuple(sorted(best.betas)),
         warnings=tuple(dict.fromkeys([*best.warnings, *_cautions(best.verdict, lossy)])),
@@ -199,10 +212,16 @@ def _stripped(candidate: Candidate) -> Candidate:
     return candidate
 
 
+def _holds_token(params: JsonObject) -> bool:
+    return any(server.get(_TOKEN) for server in objects_in(params.get("mcp_servers")))
+
+
 def _cautions(verdict: Verdict, lossy: bool) -> list[str]:
     cautions = [f"Still refused: {fault.path}: {fault.reason}." for fault in verdict.faults]
     if lossy:
         cautions.append("This recorder does not keep thinking as it was sent, so none is kept.")
+    if _holds_token(verdict.request.params):
+        cautions.append(f"Credentials are never written: put each MCP server's {_TOKEN} back.")
     if UNKNOWN.count(verdict.fates):
         cautions.append(
             "Some of the kept blocks cannot be judged from this capture. If the API still "

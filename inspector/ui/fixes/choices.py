@@ -83,7 +83,7 @@ def choice_row(choice: Choice, finding: Finding | None, number: int, key: str, w
     return fix_row(choice, finding, width)
 
 
-def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: str) -> Details:
+def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: list[str]) -> Details:
     """Slow. A repair starts from the capture, whatever has been simulated."""
     try:
         if isinstance(choice, RankedFix):
@@ -95,7 +95,7 @@ def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: str)
         if choice == "applied":
             return Details(applied=stage.whatif)
         if choice in _STRATEGIES:
-            original = stage.whatif.original
+            original, number = stage.whatif.original, stage.captured_number(number)
             return Details(repair=repair(original, number, _STRATEGIES[choice], remove=removed))
     except (InputError, NotApplicableError) as reason:
         text = str(reason).removesuffix(".")

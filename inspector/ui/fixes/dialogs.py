@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 from textual.worker import get_current_worker
 
@@ -20,29 +18,8 @@ from inspector.fixes.passages import Passage, passages
 from inspector.present.fix_pane import cut_row, passage_row
 from inspector.present.lines import Span
 from inspector.prompt.request import Request
-from inspector.ui.fixes.keys import DIALOG
+from inspector.ui.widgets.dialog import Dialog
 from inspector.ui.widgets.line_view import LineView
-
-T = TypeVar("T")
-
-
-class Dialog(ModalScreen[T | None]):
-    DEFAULT_CSS = """
-    Dialog { align: center middle; }
-    Dialog > Vertical {
-        width: 90%; max-width: 110; height: auto; max-height: 90%;
-        border: round $primary; background: $background; padding: 0 1;
-    }
-    Dialog Label { width: 100%; }
-    Dialog Input { margin: 1 0; background: $panel; }
-    Dialog LineView { height: 12; background: $background; }
-    """
-    BINDINGS: ClassVar[list[BindingType]] = DIALOG
-
-    def frame(self, title: str, keys: str) -> Vertical:
-        frame = Vertical()
-        frame.border_title, frame.border_subtitle = title, f"{keys} · esc cancels"
-        return frame
 
 
 class CutDialog(Dialog[int]):
@@ -82,9 +59,7 @@ class _Search(Input):
 class TextDialog(Dialog[str]):
     """Answers with the text to remove."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "app.focus_next", "To the lines", False, id="fixes.to_lines")
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next", show=False)]
 
     def __init__(self, request: Request) -> None:
         super().__init__()

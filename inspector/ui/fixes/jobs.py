@@ -46,7 +46,9 @@ class Jobs:
                 # Its text may quote the capture.
                 self._complain(f"That failed with {type(error).__name__}, which is a bug.")
                 raise
-        self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
+        if not worker.is_cancelled:
+            # It can also be cancelled while the call waits for the event loop.
+            self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
 
     def _complain(self, message: str) -> None:
         self._owner.notify(safe(message), severity="warning", markup=False)

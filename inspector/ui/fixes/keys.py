@@ -23,5 +23,3 @@ FIXES: list[BindingType] = [
     _key("details", "l,right", "side('details')", "To the details, to scroll them", "details"),
     _key("list", "h,left", "side('choices')", "Back to the list"),
 ]
-
-DIALOG: list[BindingType] = [_key("cancel", "escape", "dismiss", "Cancel", "cancel")]

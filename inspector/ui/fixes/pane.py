@@ -1,17 +1,20 @@
 """Lists the fixes for a finding, previews the one under the cursor, and stacks those chosen."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import ClassVar
 
+from textual import getters
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 
 from inspector.base.files import check_output
+from inspector.base.jsonio import loads
 from inspector.base.text import safe
 from inspector.capture.native_writer import exchange_line
 from inspector.findings.diagnosis import Diagnosis
@@ -30,6 +33,7 @@ from inspector.ui.fixes.choices import Choice, Details, choice_row, choices, wor
 from inspector.ui.fixes.dialogs import CutDialog, SaveDialog, TextDialog
 from inspector.ui.fixes.jobs import Jobs, is_cancelled
 from inspector.ui.fixes.keys import FIXES
+from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
 _SIDE_BY_SIDE_FROM = 120
@@ -54,6 +58,8 @@ class FixesPane(Vertical, can_focus=True):
     FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $panel-lighten-2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = FIXES
+
+    app = getters.app(Shell)
 
     class Simulated(Message):
         """The what-if has changed. `diagnosis` is None for the session as captured."""
@@ -84,7 +90,10 @@ class FixesPane(Vertical, can_focus=True):
             yield LineView(id="details")
 
     def show(self, diagnosis: Diagnosis, number: int) -> None:
-        """`diagnosis` is of the capture. Another one ends the what-if."""
+        """`diagnosis` is of the capture, and another one ends the what-if.
+
+        `number` counts the requests of the what-if while there is one, since a fix may add some.
+        """
         if self._workshop is None or self._workshop.diagnosis is not diagnosis:
             if self._workshop and self._stage.whatif.applied:
                 self.post_message(self.Simulated(None, ""))
@@ -130,20 +139,21 @@ class FixesPane(Vertical, can_focus=True):
         self._look_at(0)
 
     def _rows(self, width: int) -> list[Line]:
+        number = self._stage.captured_number(self._number)
         return [
-            choice_row(choice, self._finding, self._number, self._key_for(choice), width)
+            choice_row(choice, self._finding, number, self._key_for(choice), width)
             for choice in self._choices
         ]
 
     def _key_for(self, choice: Choice) -> str:
-        bound = (b for keys in self._bindings.key_to_bindings.values() for b in keys)
-        return next((b.key for b in bound if isinstance(choice, str) and b.action == choice), "")
+        has_key = choice in ("everything", "cut", "remove", "repair")
+        return self.app.key_for(f"fixes.{choice}") if has_key else ""
 
     def _look_at(self, row: int) -> None:
         stage, finding = self._stage, self._finding
         near = finding.request if finding else self._number
-        texts = (self._removals.get(applied.fix) for applied in reversed(stage.whatif.applied))
-        removed = next(filter(None, texts), "")
+        fixes = [applied.fix for applied in stage.whatif.applied]
+        removed = [self._removals[fix] for fix in fixes if fix in self._removals]
         self._describe(_WORKING)
         job = partial(work_out, self._choices[row], stage, self._number, near, removed)
         self._jobs.start("details", job, self._describe)
@@ -200,7 +210,7 @@ class FixesPane(Vertical, can_focus=True):
     def _applied(self, result: WhatIf | str) -> None:
         assert self._workshop
         if isinstance(result, str):
-            self.notify(result, severity="warning", markup=False)
+            self.app.say(result, "warning")
             self._reload(self._cause)
         else:
             self._workshop.push(result)
@@ -251,7 +261,7 @@ class FixesPane(Vertical, can_focus=True):
         if cut_points(verdict):
             self.app.push_screen(CutDialog(verdict), place)
         else:
-            self.notify("This request has too few turns to cut.", severity="warning")
+            self.app.say("This request has too few turns to cut.", "warning")
 
     def action_remove(self) -> None:
         def remove(text: str | None) -> None:
@@ -264,19 +274,18 @@ class FixesPane(Vertical, can_focus=True):
 
         self.app.push_screen(TextDialog(self._stage.verdict(self._number).request), remove)
 
-    def action_copy_code(self) -> None:
+    async def action_copy_code(self) -> None:
         if repair := self._details.repair:
-            self._copy(repair.encoded().decode(), "the repaired body")
+            await self._copy_json(repair.encoded())
         elif code := self._details.code(self._language):
-            self._copy(code, f"the {LANGUAGES[self._language]} code")
+            await self.app.copy(code)
 
-    def action_copy_whatif(self) -> None:
-        record = exchange_line(self._stage.verdict(self._number).exchange)
-        self._copy(record.decode(), "the simulated request, which cannot be sent")
+    async def action_copy_whatif(self) -> None:
+        await self._copy_json(exchange_line(self._stage.verdict(self._number).exchange))
 
-    def _copy(self, text: str, what: str) -> None:
-        self.app.copy_to_clipboard(text)
-        self.notify(f"Copied {what}.")
+    async def _copy_json(self, data: bytes) -> None:
+        """In ASCII, since copying spells invisible characters out, and that would be an edit."""
+        await self.app.copy(json.dumps(loads(data)))
 
     def action_save(self) -> None:
         details, whatif = self._details, self._stage.whatif
@@ -286,7 +295,7 @@ class FixesPane(Vertical, can_focus=True):
         elif whatif.applied:
             self._save("Save the what-if", "what-if.jsonl", partial(save_whatif, whatif))
         else:
-            self.notify("Apply a fix first, or choose a repair.", severity="warning")
+            self.app.say("Apply a fix first, or choose a repair.", "warning")
 
     def _save(self, title: str, name: str, write: Callable[..., None]) -> None:
         inputs = [
@@ -299,7 +308,7 @@ class FixesPane(Vertical, can_focus=True):
                 path, force = answer
                 saved = f"Saved {safe(str(path))}."
                 job = partial(write, path, inputs=inputs, force=force)
-                self._jobs.start("save", job, lambda _: self.notify(saved, markup=False))
+                self._jobs.start("save", job, lambda _: self.app.say(saved))
 
         check = partial(check_output, inputs=inputs, force=True)
         self.app.push_screen(SaveDialog(title, name, check), save)
@@ -307,4 +316,4 @@ class FixesPane(Vertical, can_focus=True):
 
 def _rank(stage: Stage, finding: Finding | None) -> list[RankedFix]:
     tried = stage.ranker.tried(finding) if finding else ()
-    return best_first(list(takewhile(lambda _: not is_cancelled(), tried)))
+    return best_first(takewhile(lambda _: not is_cancelled(), tried))

@@ -1,0 +1,47 @@
+"""Applies fixes to synthetic sessions, and gives the results as plain records."""
+
+import json
+
+import pytest
+
+from inspector.capture.native_writer import exchange_line
+from inspector.fixes.auto import fix_everything
+from inspector.fixes.catalog import fix_named
+from inspector.fixes.whatif import NotApplicableError, WhatIf
+from tests.findings.diagnosing import diagnosed
+from tests.fixes.referee import replayed, shape_faults
+
+
+def applied(session, *fixes):
+    """Each is a `Fix`, a fix's name, or "auto"."""
+    whatif = session if isinstance(session, WhatIf) else WhatIf(diagnosed(session))
+    for fix in fixes:
+        if fix == "auto":
+            whatif = fix_everything(whatif)
+        else:
+            whatif = whatif.then(fix_named(fix) if isinstance(fix, str) else fix)
+    return whatif
+
+
+def records_of(whatif):
+    return [json.loads(exchange_line(each)) for each in whatif.diagnosis.capture.exchanges]
+
+
+def cured(session, *fixes):
+    """The rewritten bodies, once the engine and the referee agree that nothing fails."""
+    whatif = applied(session, *fixes)
+    records = records_of(whatif)
+    assert whatif.passes
+    assert not any(replayed(records)[1])
+    assert not any(shape_faults(each["request"]) for each in records)
+    return [each["request"] for each in records]
+
+
+def why_not(session, fix):
+    with pytest.raises(NotApplicableError) as caught:
+        applied(session, fix)
+    return str(caught.value)
+
+
+def warnings_of(session, fix):
+    return " ".join(applied(session, fix).applied[-1].warnings)
