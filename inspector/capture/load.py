@@ -16,13 +16,15 @@ from inspector.capture.build import Builder
 from inspector.capture.exchange import Capture, Place, Problem
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.capture.http.errors import find_pasted_error
-from inspector.capture.inputs import Input, find_inputs, input_files, source_of
+from inspector.capture.inputs import STDIN, Input, find_inputs, input_files, source_of
 from inspector.capture.reading import Reading
 from inspector.capture.record import Record
 from inspector.capture.source import Source
 from inspector.capture.summary import summarise
 
 __all__ = ["FORMAT_NAMES", "Loader", "find_pasted_error", "from_records", "input_files", "load"]
+
+SMALLEST_WORTH_PROCESSES = 100 << 20
 
 
 def load(paths: Sequence[str | Path], *, format: str | None = None) -> Capture:
@@ -57,6 +59,7 @@ class Loader:
         self._paths, self._format, self._keep_stdin = paths, format, keep_stdin
         self._builder = Builder()
         self._readings: dict[Path, Reading] = {}
+        self._read_ahead: dict[Path, Reading] = {}
         self._inputs: list[Input] = []
         self._bytes_done = 0
         self._current: Reading | None = None
@@ -75,6 +78,8 @@ class Loader:
         self.bytes_total = sum(_size(each.path) for each in inputs)
         self._bytes_done = 0
         for each in inputs:
+            if each.path in self._read_ahead:
+                self._readings[each.path] = self._read_ahead.pop(each.path)
             reading = self._readings.get(each.path)
             if reading is None or reading.changed() or not reading.finished:
                 if reading is None or not reading.only_grew():
@@ -88,6 +93,19 @@ class Loader:
                 yield from reading.steps()
                 yield
             self._current, self._bytes_done = None, self._bytes_done + reading.bytes_read
+
+    def read_all(self) -> Capture:
+        """Read to the end, on several cores where that pays. It may fork, so start no threads."""
+        inputs = [each for each in find_inputs(self._paths) if not each.refusal]
+        sizes = {
+            each: size for each in inputs if str(each.path) != STDIN and (size := _size(each.path))
+        }
+        if len(sizes) > 1 and sum(sizes.values()) >= SMALLEST_WORTH_PROCESSES:
+            from inspector.capture.parallel import read_in_parallel
+
+            self._read_ahead = read_in_parallel(sizes, self._format, self._builder)
+        deque(self.steps(), 0)
+        return self.capture()
 
     def poll(self) -> bool:
         """Read what was appended to a file or added to a folder. True if the capture changed."""

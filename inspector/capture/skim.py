@@ -6,14 +6,13 @@ memory instead of parsing. Only equal bytes are skipped, and wherever a guess ab
 structure cannot be confirmed the record is parsed whole, so the result never depends on skimming.
 """
 
-import json
 import re
-from bisect import bisect_left
 from os import urandom
 from typing import Any
 
 from inspector.base.errors import InputError
-from inspector.base.jsonio import loads, object_at
+from inspector.base.jsonio import JsonObject, loads, object_at
+from inspector.capture.skim_preamble import HEAD, PreambleCutter, find_end
 from inspector.prompt.message import Message
 from inspector.prompt.request import Pool
 
@@ -23,10 +22,8 @@ Buffer = bytes | bytearray
 _BODY_PATHS = ((), ("request",), ("request", "body"), ("body",), ("params",))
 _MESSAGES_KEY = re.compile(rb'"messages"\s*:\s*\[[ \t\r\n]*')
 _AFTER_MESSAGE = re.compile(rb"[ \t\r\n]*(?:,[ \t\r\n]*|(\]))")
-_find_end = json.JSONDecoder().raw_decode
 
 _SMALLEST_WORTH_SKIMMING = 4096
-_HEAD = 192
 _MEMORY = 48 << 20
 # Clients rewrite their last few messages as a cache marker moves on.
 _REWRITTEN_TAIL = 4
@@ -47,24 +44,21 @@ class _Run:
 
     def match(self, first: int, buffer: Buffer, position: int, end: int) -> int:
         """The index after the last message, from `first` on, that `buffer` repeats."""
-        count = len(self.ends)
-        if first >= count:
-            return first
-        origin = self.starts[first]
+        low, high = first, len(self.ends)
+        if low >= high:
+            return low
+        checked = self.starts[first]
+        shift = position - checked
+        # Nearly always all but the tail matches: compare that bulk at once, then bisect the rest.
+        probe = max(high - _REWRITTEN_TAIL - 1, low)
         with memoryview(self.data) as data:
-
-            def differs(index: int, checked: int = origin) -> bool:
-                expected = data[checked : self.ends[index]]
-                return not buffer.startswith(expected, position + checked - origin, end)
-
-            # Nearly always all but the tail matches: compare that bulk once, then bisect the rest.
-            bulk = count - _REWRITTEN_TAIL - 1
-            if bulk < first:
-                return bisect_left(range(count), True, first, key=differs)
-            if differs(bulk):
-                return bisect_left(range(count), True, first, bulk, key=differs)
-            checked = self.ends[bulk]
-            return bisect_left(range(count), True, bulk + 1, key=lambda i: differs(i, checked))
+            while low < high:
+                if buffer.startswith(data[checked : self.ends[probe]], checked + shift, end):
+                    low, checked = probe + 1, self.ends[probe]
+                else:
+                    high = probe
+                probe = (low + high) // 2
+        return low
 
     def truncate(self, count: int) -> None:
         del self.data[self.ends[count - 1] :]
@@ -79,6 +73,7 @@ class Skimmer:
         self._places: dict[bytes, tuple[_Run, int]] = {}
         self._held = 0
         self._sentinel = urandom(16).hex()
+        self._preambles = PreambleCutter(self._sentinel)
         self._pause = 0
         self._next_pause = 1
 
@@ -95,18 +90,28 @@ class Skimmer:
             return loads(view[start:end])
 
     def _skim(self, buffer: Buffer, view: memoryview, start: int, end: int) -> Any:
-        key = _MESSAGES_KEY.search(buffer, start, end)
+        # `find` is several times quicker than a pattern over a long list of tools.
+        key = _MESSAGES_KEY.search(buffer, max(buffer.find(b'"messages"', start, end), start), end)
         if key is None:
             raise ValueError("no messages")
         messages, closing = self._scan(buffer, view, key.end(), end)
         stand_in = f'"{self._sentinel}"'.encode()
-        record = loads(b"".join((view[start : key.end()], stand_in, view[closing:end])))
+        rest = b"".join((view[start : key.end()], stand_in, view[closing:end]))
+        try:
+            return self._assembled(*self._preambles.cut(rest), messages)
+        except ValueError:
+            return self._assembled(rest, {}, messages)
+
+    def _assembled(self, rest: bytes, cut: JsonObject, messages: tuple[Message, ...]) -> Any:
+        record = loads(rest)
         for path in _BODY_PATHS:
             body = object_at(record, *path)
             if body.get("messages") == [self._sentinel]:
-                body["messages"] = messages
-                return record
-        raise ValueError("these were not the request's messages")
+                if all(body.get(key) == self._sentinel for key in cut):
+                    body.update(cut, messages=messages)
+                    return record
+                break
+        raise ValueError("what was cut out did not belong to the request")
 
     def _scan(
         self, buffer: Buffer, view: memoryview, position: int, end: int
@@ -120,7 +125,7 @@ class Skimmer:
         covered, previous_end = 0, position
         tail, tail_start = "", 0
         while True:
-            head = bytes(view[position : min(position + _HEAD, end)])
+            head = bytes(view[position : min(position + HEAD, end)])
             found, first = self._places.get(head, (None, 0))
             if found and (stop := found.match(first, buffer, position, end)) > first:
                 run, covered, pieces = found, stop, pieces + 1
@@ -128,9 +133,8 @@ class Skimmer:
                 message_end = position + run.ends[stop - 1] - run.starts[first]
             else:
                 if not tail:
-                    # Latin-1 makes the decoder's character offsets byte offsets.
                     tail, tail_start = str(view[position:end], "latin-1"), position
-                message_end = tail_start + _find_end(tail, position - tail_start)[1]
+                message_end = tail_start + find_end(tail, position - tail_start)[1]
                 messages.append(self._pool.message(loads(view[position:message_end])))
                 parsed += 1
                 if run is None or len(run.ends) - covered > _REWRITTEN_TAIL:

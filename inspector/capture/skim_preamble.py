@@ -16,13 +16,14 @@ _KEYS = {"system": b'"system":', "tools": b'"tools":'}
 _TO_VALUE = re.compile(rb'\s*(?=["\[])')
 _SMALLEST_WORTH_CUTTING = 2048
 _SPELLINGS_PER_HEAD = 4
-_MOST_HEADS = 64
+_MEMORY = 8 << 20
 
 
 class PreambleCutter:
     def __init__(self, sentinel: str) -> None:
         self._sentinel = sentinel
         self._known: dict[bytes, deque[tuple[bytes, Any]]] = {}
+        self._held = 0
 
     def cut(self, record: bytes) -> tuple[bytes, dict[str, Any]]:
         """The record with the sentinel in place of each value, and those values by key.
@@ -44,9 +45,10 @@ class PreambleCutter:
         for known in self._known.get(head, ()):
             if record.startswith(known[0], start):
                 return known
-        if len(self._known) > _MOST_HEADS:
-            self._known.clear()
+        if self._held > _MEMORY:
+            self._known, self._held = {}, 0
         spelling = record[start : find_end(str(record, "latin-1"), start)[1]]
         found = spelling, loads(spelling)
+        self._held += len(spelling)
         self._known.setdefault(head, deque(maxlen=_SPELLINGS_PER_HEAD)).appendleft(found)
         return found

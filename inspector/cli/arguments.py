@@ -64,10 +64,7 @@ def options_from(arguments: Namespace) -> Options:
 def diagnose_paths(arguments: Namespace, *, keep_stdin: bool = False) -> Diagnosis:
     """Reads and judges `arguments.paths`, and names on stderr what could not be read."""
     options = options_from(arguments)
-    loader = Loader(arguments.paths, arguments.format, keep_stdin)
-    for _ in loader.steps():
-        pass
-    capture = loader.capture()
+    capture = Loader(arguments.paths, arguments.format, keep_stdin).read_all()
     warn_of(capture.problems)
     return diagnose(capture, options)
 

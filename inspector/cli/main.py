@@ -1,6 +1,8 @@
 """Chooses a command and runs it. Only that command's module is imported."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -32,9 +34,13 @@ _EXAMPLES = """\
   thinking-inspector session.jsonl           open a capture in the app
   thinking-inspector check captures/ --json  judge a folder, for a script"""
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Nearly all that we allocate lives to the end, so the collector's passes would find nothing.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in (*COMMANDS, "-h", "--help", "--version"):
         words.insert(0, "open")

@@ -48,6 +48,8 @@ class Pool:
         self._messages: dict[bytes, Message] = {}
         self._systems: dict[bytes, System] = {}
         self._toolsets: dict[bytes, Toolset] = {}
+        # The skimmer hands over the very same value for as long as its bytes repeat.
+        self._keys_by_id: dict[int, bytes] = {}
 
     def __len__(self) -> int:
         return len(self._messages)
@@ -86,18 +88,20 @@ class Pool:
         return message
 
     def system(self, value: Any) -> System:
-        key = _key(value)
+        key = self._keys_by_id.get(id(value)) or _key(value)
         if key not in self._systems:
             try:
                 self._systems[key] = System(value)
             except InputError as error:
                 raise InputError(f"system: {error}") from None
+            self._keys_by_id[id(value)] = key
         return self._systems[key]
 
     def tools(self, value: Any) -> Toolset:
-        key = _key(value)
+        key = self._keys_by_id.get(id(value)) or _key(value)
         if key not in self._toolsets:
             self._toolsets[key] = Toolset(value)
+            self._keys_by_id[id(value)] = key
         return self._toolsets[key]
 
 
