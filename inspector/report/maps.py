@@ -14,7 +14,7 @@ from inspector.support.triage import Group
 
 _MOST_MAPS = 6
 _MOST_ROWS = 30
-_MOST_CELLS = 32
+_MOST_CELLS = 24
 _MOST_MODELS = 3
 
 

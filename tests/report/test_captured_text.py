@@ -101,3 +101,11 @@ def test_without_content_a_marker_gets_out_from_no_position():
             diagnosis = diagnose(from_records(copy, name=MARKER))
             report = render_report(diagnosis, "markdown", content=False)
             assert MARKER.lower() not in report.lower(), path
+
+
+def test_a_change_inside_a_credential_shows_neither_version():
+    session = Session(system="Use api_key=Zq7Xw2Lp9RtOldPart1 here.").turns(2)
+    session.system = session.system.replace("OldPart1", "NewBits2")
+    for report in reports(diagnosed(session.turns(1))):
+        assert "api_key=" in report
+        assert not any(part in report for part in ("Zq7", "OldP", "NewB"))

@@ -107,7 +107,7 @@ def test_samples_keep_their_results_and_their_usage(name):
 def test_reference_captures_keep_their_results(path, tmp_path):
     original = opened(path)
     if not original.verdicts:
-        pytest.skip("it holds only answers")
+        pytest.skip("it holds no request")
     write_redacted(original, tmp_path / "out.zip")
     assert results(opened(tmp_path / "out.zip")) == results(original)
 
