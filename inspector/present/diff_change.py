@@ -15,7 +15,6 @@ SIDE_BY_SIDE_FROM = 140
 
 _NARROWEST = 32
 _DIVIDER = Span(" │ ", "muted")
-_CHANGED_ROWS_SHOWN = 12
 # Changes close together share their rows, until the two sides would lie too far apart to compare.
 _ROWS_IN_A_GROUP = 6
 _NOTHING = Value("", b"")
@@ -35,6 +34,8 @@ class DiffOptions(Struct, frozen=True, kw_only=True):
     """Unchanged rows on either side of a change."""
     carets: bool = True
     """Mark changed bytes with `^` in a row of their own, for output without colour."""
+    changed_rows: int = 12
+    """Of removed or added text, before the rest of it folds."""
     whole_changes: bool = False
     """Never fold long removed or added text."""
     opened: frozenset[str] = frozenset()
@@ -209,7 +210,7 @@ class ChangeLayout:
         cells: list[_Cell] = []
         rest = 0
         for span in self._spans(side, whole):
-            if len(cells) == _CHANGED_ROWS_SHOWN and not self._options.whole_changes:
+            if len(cells) == self._options.changed_rows and not self._options.whole_changes:
                 rest = whole.stop - span.start
                 if rest <= 2 * self._pane:
                     rest = 0

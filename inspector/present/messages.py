@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 from re import Pattern
@@ -60,7 +59,8 @@ class MessageRows(LazyLines):
     """In sections: `system`, `tools`, each message, the reply. A folded one is drawn on demand."""
 
     def __init__(self, diagnosis: Diagnosis, number: int, width: int, folds: Folds) -> None:
-        self._diagnosis, self._width, self._folds = diagnosis, width, folds
+        self._width, self._folds = width, folds
+        self._killers = diagnosis.killers(number)
         self._verdict = verdict = diagnosis.analysis.verdict(number)
         self._states = states(verdict)
         messages = verdict.request.messages
@@ -121,10 +121,6 @@ class MessageRows(LazyLines):
         slot = self._verdict.layout.slots[self._states.index(worst)]
         rows = self._section(slot.message + 1)
         return self._starts[slot.message + 1] + [row.slot for row in rows].index(slot)
-
-    @cached_property
-    def _killers(self) -> dict[Block, Finding]:
-        return self._diagnosis.killers(self._verdict.number)
 
     def _row(self, row: int) -> _Row:
         section = bisect_right(self._starts, row) - 1

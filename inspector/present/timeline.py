@@ -23,6 +23,7 @@ MARK = "◆"
 _GAP = Span("  ")
 _CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
 _INCIDENTAL, _ELBOW_ROOM = 4, 12
+_WHOLE_TURN = 22
 _DAY = 86_400
 
 
@@ -116,7 +117,7 @@ class TimelineRows(LazyLines):
         if outline.models:
             width = max(5, *(min(len(model.name), 20) for model in outline.models))
             columns.append(Column("model", _model, width, rank=2 if len(outline.models) > 1 else 5))
-        columns.append(Column("turn", lambda v, _: [Span(turn_summary(v))], 15, 48, rank=1))
+        columns.append(Column("turn", _turn, 15, 48, rank=1))
         if before and len(before) == len(outline):
             columns += _verdict_columns(before, "as captured", "")
         if before:
@@ -204,6 +205,13 @@ def _fitted(columns: list[Column], width: int) -> list[Column]:
             column.width += 1
         room -= len(growing)
     return columns
+
+
+def _turn(verdict: Verdict, width: int) -> Line:
+    """Most turns answer a tool call, so that word is the first to go."""
+    summary = turn_summary(verdict)
+    brief = width < _WHOLE_TURN and summary.startswith("result →")
+    return [Span(summary.removeprefix("result ") if brief else summary)]
 
 
 def _time(verdict: Verdict, _: int) -> Line:

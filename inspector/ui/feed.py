@@ -1,5 +1,6 @@
 """Reads and judges a capture in a thread of its own, and then follows it as it grows."""
 
+import gc
 from collections.abc import Callable, Sequence
 from threading import Event, Thread
 from time import monotonic
@@ -78,7 +79,7 @@ class Feed:
     def _read(self) -> None:
         self._due = monotonic() + _FIRST_ROWS_AFTER
         for _ in self._loader.steps():
-            if monotonic() > self._due or self.paused:
+            if self.paused or (monotonic() > self._due and self.progress != 1):
                 self._publish(complete=False)
             while self.paused and not self._closed:
                 self._rest(None)
@@ -101,7 +102,11 @@ class Feed:
 
     def _publish(self, *, complete: bool) -> None:
         started, self._judged_with = monotonic(), self.options
+        # A pass of the collector over a large capture stops every thread for seconds. So the
+        # capture is frozen between snapshots, and old ones are collected while a new one is made.
+        gc.unfreeze()
         outline = Outline(diagnose(self._loader.capture(), self._judged_with))
+        gc.freeze()
         self._deliver(Snapshot(outline, complete))
         self._due = monotonic() + _rest_after(started)
 

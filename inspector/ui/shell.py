@@ -1,5 +1,6 @@
 """What every screen gets from the app: its look, its keys and the clipboard."""
 
+import os
 import traceback
 from collections.abc import Sequence
 
@@ -24,7 +25,7 @@ class Shell(App[None], inherit_bindings=False):
 
     def __init__(self, settings: Settings) -> None:
         self._symbols = [AsciiSymbols()] if settings.ascii else []
-        super().__init__()
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.settings = settings
         self.animation_level = "none"
         self.register_theme(DARK)

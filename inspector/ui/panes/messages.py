@@ -53,7 +53,10 @@ class MessagesPane(FoldingPane):
     def action_thought(self, step: int) -> None:
         if isinstance(self.rows, MessageRows):
             row = self.rows.next_thought(self.cursor, step)
-            self.reveal(self.cursor if row is None else row)
+            if row is None:
+                self.app.say(f"No thinking is sent back {'below' if step > 0 else 'above'} this.")
+            else:
+                self.reveal(row)
 
     def action_origin(self) -> None:
         if block := self._block():

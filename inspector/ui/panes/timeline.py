@@ -65,6 +65,7 @@ class Timeline(LineView):
         self._arrange()
 
     def on_resize(self) -> None:
+        self.post_message(self.Changed())
         if not self.steered:
             self.call_next(self._centre)
 

@@ -66,13 +66,15 @@ class CaptureScreen(Page[None]):
         )
         super().__init__(document, Tabs(keys.TABS, WhyPane(id="why")))
         self.timeline = Timeline().add_class("timeline")
+        self._rule = Bar(self._timeline_rule, classes="timeline")
+        self._headings = Bar(lambda _: [Item(self.timeline.heading)], classes="timeline")
         self._zoomed = False
         self._overview_is_home = False
 
     def compose(self) -> ComposeResult:
         yield self.status
-        yield Bar(self._timeline_rule, classes="timeline")
-        yield Bar(lambda _: [Item(self.timeline.heading)], classes="timeline")
+        yield self._rule
+        yield self._headings
         yield self.timeline
         yield self.tabs
         yield KeyBar(self._leaving)
@@ -167,7 +169,8 @@ class CaptureScreen(Page[None]):
     def on_timeline_changed(self) -> None:
         self.update_pane()
         self._fit()
-        self.refresh_bars()
+        self._rule.refresh()
+        self._headings.refresh()
 
     def on_resize(self) -> None:
         self._fit()

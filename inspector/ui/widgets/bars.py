@@ -46,7 +46,7 @@ class Bar(Widget):
         return cropped([span for item in self._items(width) for span in item.line], width, pad=True)
 
     def render_line(self, y: int) -> Strip:
-        return Strip(styles_of(self.app).segments(self.line, self.rich_style))
+        return Strip(styles_of(self.app).segments(self.line, self.visual_style.rich_style))
 
     async def on_click(self, event: events.Click) -> None:
         edge = 0

@@ -30,8 +30,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
 
     DEFAULT_CSS = """
     LineView {
-        overflow: hidden auto;
-        scrollbar-gutter: stable;
+        overflow: hidden scroll;
         scrollbar-size-vertical: 1;
         scrollbar-background: $background;
         scrollbar-background-hover: $background;
@@ -98,7 +97,8 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         self.lines = lines
         self._drawn.clear()
         self.cursor = max(0, min(self.cursor, len(lines) - 1))
-        self.virtual_size = Size(0, len(lines))
+        # Assigning it would lay the whole screen out again, which takes longer than drawing.
+        self.set_reactive(ScrollView.virtual_size, Size(0, len(lines)))
         self._scroll_update(self.virtual_size)
         self.refresh()
 
@@ -131,7 +131,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def render_line(self, y: int) -> Strip:
         row, width = self.scroll_offset.y + y, self.size.width
-        styles, base = styles_of(self.app), self.rich_style
+        styles, base = styles_of(self.app), self.visual_style.rich_style
         if row >= len(self.lines):
             return Strip.blank(width, base)
         if (line := self._drawn.get(row)) is None:
