@@ -3,6 +3,7 @@
 So however long it takes, and however it fails, it cannot hold up a request.
 """
 
+import os
 import sys
 from collections.abc import Iterator
 
@@ -62,6 +63,9 @@ class Analyst:
 
 def _serve(path: str) -> None:
     analyst = Analyst(path)
+    if sys.platform != "win32":
+        # On a busy machine, requests go first.
+        os.nice(10)
     for line in sys.stdin.buffer:
         lines = analyst.answer(msgspec.json.decode(line, type=Question))
         sys.stdout.buffer.write(msgspec.json.encode(lines) + b"\n")

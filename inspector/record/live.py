@@ -40,7 +40,7 @@ class Live:
             # A traceback can quote the capture.
             stderr=subprocess.DEVNULL,
             # Out of reach of Ctrl+C. It ends when its input does.
-            start_new_session=True,
+            process_group=None if sys.platform == "win32" else 0,
         )
         self._gone = False
         self._grown, self._ending = threading.Event(), threading.Event()
