@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def in_background(work: Callable[[], T]) -> T:
+def started(work: Callable[[], T]) -> Future[T]:
     """Unlike an executor's, this thread is not waited for on exit, so quitting is immediate."""
     future: Future[T] = Future()
 
@@ -21,4 +21,8 @@ async def in_background(work: Callable[[], T]) -> T:
                 future.set_exception(error)
 
     Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future
+
+
+async def in_background(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(started(work))

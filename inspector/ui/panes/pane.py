@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
 
 from msgspec import Struct
 from textual import getters, work
@@ -14,13 +16,15 @@ from inspector.present.lazy import DrawnLines, LazyLines
 from inspector.present.lines import Role, Span
 from inspector.present.outline import Outline
 from inspector.present.wrap import wrap_all
-from inspector.ui.background import in_background
+from inspector.ui.background import started
 from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
 Landing = Callable[[LazyLines], int | None]
 """Picks the row for the cursor, once the rows are there."""
 
+# Rows that come this soon are waited for, so that they are drawn along with the key press.
+_SAME_FRAME = 0.008
 # How long the rows of the request before may stay on show.
 _PATIENCE = 0.15
 
@@ -96,37 +100,41 @@ class Pane(LineView):
             return
         self._stale, self._landing = True, landing or self._landing
         self.post_message(self.Changed())
-        if not self._working and self.columns:
+        if self._working or not self.columns:
+            return
+        self._stale = False
+        rows = started(partial(self._rows_or_reason, self.subject, self.columns))
+        if wait([rows], _SAME_FRAME).done:
+            self._adopt(rows.result())
+        else:
             self._working = True
-            self._catch_up()
+            self._adopt_later(rows)
 
     def on_show(self) -> None:
         if self._stale:
             self.lay_out()
 
     @work
-    async def _catch_up(self) -> None:
-        try:
-            while self._stale and self.subject and self.columns:
-                self._stale = False
-                rows = await self._rows_in_time(self.subject, self.columns)
-                if not self._stale and self.subject:
-                    self._adopt(rows)
-        finally:
-            self._working = False
+    async def _adopt_later(self, coming: Future[LazyLines]) -> None:
+        timer = self.set_timer(_PATIENCE, self._admit_waiting)
+        rows = await asyncio.wrap_future(coming)
+        timer.stop()
+        self._working = False
+        if self._stale:
+            self.lay_out()
+        elif self.subject:
+            self._adopt(rows)
+            self.post_message(self.Changed())
 
-    async def _rows_in_time(self, subject: Subject, width: int) -> LazyLines:
-        timer = asyncio.get_running_loop().call_later(_PATIENCE, self._admit_waiting)
+    def _rows_or_reason(self, subject: Subject, width: int) -> LazyLines:
         try:
-            return await in_background(lambda: self.rows_for(subject, width))
+            return self.rows_for(subject, width)
         except InputError as error:
             return sentences(width, safe(str(error)), role="bad")
         except Exception as error:
             # The other tabs still work, and the error's text may quote the capture.
             failure = f"This tab has a bug with this request: {type(error).__name__}."
             return sentences(width, failure, role="bad")
-        finally:
-            timer.cancel()
 
     def _admit_waiting(self) -> None:
         if self._fresh_subject:
@@ -142,7 +150,6 @@ class Pane(LineView):
         self._fresh_subject = False
         if landing and (row := landing(rows)) is not None:
             self.reveal(row)
-        self.post_message(self.Changed())
 
 
 class FoldingPane(Pane):
