@@ -87,7 +87,9 @@ class Skimmer:
                     return self._skim(buffer, view, start, end)
                 except (InputError, ValueError, RecursionError):
                     pass  # Plain parsing decides whether the record is at fault, and says how.
-            return loads(view[start:end])
+            # Released here, or an error's traceback would keep the buffer from growing.
+            with view[start:end] as record:
+                return loads(record)
 
     def _skim(self, buffer: Buffer, view: memoryview, start: int, end: int) -> Any:
         # `find` is several times quicker than a pattern over a long list of tools.
