@@ -191,7 +191,8 @@ class Draft:
             elif hunk.kind == "changed":
                 for held in base.patches[hunk.before.start : hunk.before.stop]:
                     # The client has a new version, which an older one must not hide.
-                    self._add(held and replace(held, instead=None))
+                    is_summary = self.messages[len(self.patches)].summary
+                    self._add(replace(held, instead=None) if held and not is_summary else None)
             elif hunk.kind == "inserted":
                 for _ in hunk.after:
                     self._add(None)

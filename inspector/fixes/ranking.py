@@ -26,12 +26,17 @@ class RankedFix(Struct, frozen=True, kw_only=True):
     lost: int = 0
     """`kept` and `lost` count distinct blocks over the whole session, whatever the cause."""
     failing_requests: int = 0
-    cache: str = ""
+    cache_restarts: tuple[int, int] = (0, 0)
+    """Before and after."""
     needs: tuple[str, ...] = ()
     """Beta values."""
     warnings: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()
     """What only the server can make, and the what-if therefore marks."""
+
+    @property
+    def cache(self) -> str:
+        return cache_effect(*self.cache_restarts)
 
     @property
     def name(self) -> str:
@@ -82,7 +87,7 @@ class Ranker:
                 kept=trial.score.kept,
                 lost=trial.score.lost,
                 failing_requests=trial.score.failing_requests,
-                cache=cache_effect(self.before, trial.score),
+                cache_restarts=(self.before.cache_restarts, trial.score.cache_restarts),
                 needs=trial.applied.betas,
                 warnings=trial.applied.warnings,
                 stand_ins=trial.applied.stand_ins,
@@ -110,8 +115,7 @@ def best_first(fixes: Iterable[RankedFix]) -> list[RankedFix]:
     return sorted(fixes, key=lambda f: (bool(f.why_not), f.lost, -f.saves, f.failing_requests))
 
 
-def cache_effect(before: Score, after: Score) -> str:
-    was, now = before.cache_restarts, after.cache_restarts
+def cache_effect(was: int, now: int) -> str:
     change = "as before" if now == was else f"{'down' if now < was else 'up'} from {was:,}"
     return f"{counted(now, 'cache restart')}, {change}"
 

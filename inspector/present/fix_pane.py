@@ -19,7 +19,7 @@ from inspector.present.fix import (
 from inspector.present.lines import Line, Role, Span
 from inspector.present.wrap import wrap_all
 
-_TITLE_WIDTH = 38
+_TITLE_WIDTH = 33
 _MOST_DIFF_ROWS = 300
 
 
@@ -32,16 +32,22 @@ def heading_line(whatif: WhatIf, findings: list[Finding], chosen: int) -> Line:
     return [*line, *finding_heading(findings[chosen])]
 
 
-def fix_row(ranked: RankedFix, finding: Finding, width: int) -> Line:
+def fix_row(ranked: RankedFix, finding: Finding) -> Line:
     if ranked.why_not:
         return [Span(f"{ranked.title:<{_TITLE_WIDTH}} does not apply", "muted")]
     line = [Span(f"{ranked.title:<{_TITLE_WIDTH}} ")]
     if total := len(finding.blocks):
         role: Role = "good" if ranked.saves == total else "warning" if ranked.saves else "muted"
         line.append(Span(f"saves {ranked.saves:>{len(str(total))}}/{total}  ", role))
-    line.append(Span(f"loses {ranked.lost:,}", "warning" if ranked.lost else "good"))
-    if ranked.failing_requests and width > 70:
-        line.append(Span(f"  {ranked.failing_requests:,} failing", "bad"))
+    was, now = ranked.cache_restarts
+    lost: Role = "warning" if ranked.lost else "good"
+    line += [
+        Span(f"loses {ranked.lost:<{len(str(ranked.kept + ranked.lost))}}  ", lost),
+        Span(f"cache {was}→{now:<{len(str(was))}}  ", "good" if now < was else "muted"),
+        Span("beta  " if ranked.needs else "", "path"),
+    ]
+    if ranked.failing_requests:
+        line.append(Span(f"{ranked.failing_requests:,} fail", "bad"))
     return line
 
 
@@ -56,7 +62,7 @@ def preview_lines(found: Preview, language: Language, width: int, carets: bool) 
         [
             Span(f"Keeps {after.kept:,} of {counted(after.kept + after.lost, 'block')}", "title"),
             Span(f", from {before.kept:,}. ", "muted"),
-            Span(f"{cache_effect(before, after)}."),
+            Span(f"{cache_effect(before.cache_restarts, after.cache_restarts)}."),
         ]
     ]
     for applied in added:

@@ -20,7 +20,7 @@ def whatif_json(whatif: WhatIf, before: Score, after: Score) -> JsonObject:
 
 
 def ranking_json(fixes: Sequence[RankedFix]) -> list[JsonObject]:
-    counts = ("saves", "kept", "lost", "failing_requests", "cache")
+    counts = ("saves", "kept", "lost", "failing_requests", "cache_restarts")
     fields = ("name", "title", "why_not", *counts, "needs", "warnings", "stand_ins", "snippets")
     return [{field: getattr(fix, field) for field in fields} for fix in fixes]
 

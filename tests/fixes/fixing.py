@@ -37,6 +37,10 @@ def cured(session, *fixes):
     return [each["request"] for each in records]
 
 
+def on(platform, session):
+    return [each | {"format_version": 1, "platform": platform} for each in session.records]
+
+
 def why_not(session, fix):
     with pytest.raises(NotApplicableError) as caught:
         applied(session, fix)

@@ -12,7 +12,7 @@ from pathlib import Path
 from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.cli import output
-from inspector.cli.arguments import add_paths, diagnose_paths, takes_path
+from inspector.cli.arguments import add_output, add_paths, diagnose_paths, takes_path
 from inspector.findings.diagnosis import Status
 from inspector.fixes.repair.strategies import STRATEGIES, repair
 from inspector.fixes.saving import save_repair
@@ -64,15 +64,6 @@ def run(arguments: Namespace) -> int:
     if diagnosis.capture.problems:
         return Status.UNREADABLE
     return Status.CLEAN if done.passes else Status.FAILS
-
-
-def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
-    takes_path(
-        parser.add_argument(
-            "-o", "--output", type=Path, required=required, metavar="OUT", help=meaning
-        )
-    )
-    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
 
 
 def add_removal(parser: ArgumentParser) -> None:

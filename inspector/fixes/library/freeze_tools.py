@@ -9,7 +9,7 @@ from inspector.models import betas
 
 FIX = Fix(
     name="freeze-tools",
-    title="Freeze tools, append new ones deferred",
+    title="Freeze tools, defer new ones",
     summary="Leave tools as they were. Append a new one with defer_loading and offer it with "
     "tool_addition, withdraw one with tool_removal, and define a changed one inline.",
     causes=TOOL_CAUSES,

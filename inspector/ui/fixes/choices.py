@@ -76,11 +76,11 @@ def choices(whatif: WhatIf, ranked: list[RankedFix]) -> list[Choice]:
     return [*found, "repair", "restore", "cut", "remove", *(f for f in ranked if f.why_not)]
 
 
-def choice_row(choice: Choice, finding: Finding | None, number: int, key: str, width: int) -> Line:
+def choice_row(choice: Choice, finding: Finding | None, number: int, key: str) -> Line:
     if isinstance(choice, str):
         return action_row(_TITLES[choice].format(number=number), key)
     assert finding
-    return fix_row(choice, finding, width)
+    return fix_row(choice, finding)
 
 
 def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: list[str]) -> Details:

@@ -36,7 +36,7 @@ from inspector.ui.fixes.keys import FIXES
 from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
-_SIDE_BY_SIDE_FROM = 120
+_SIDE_BY_SIDE_FROM = 150
 _WORKING = Details(text="Replaying the session…")
 
 
@@ -51,10 +51,10 @@ class _Choices(LineView):
 class FixesPane(Vertical, can_focus=True):
     DEFAULT_CSS = """
     FixesPane #heading { height: 1; }
-    FixesPane #choices { height: 35%; min-height: 3; max-height: 12; }
+    FixesPane #choices { height: 45%; min-height: 3; max-height: 12; }
     FixesPane #details { height: 1fr; border-top: solid $panel-lighten-2; }
     FixesPane.-wide #body { layout: horizontal; }
-    FixesPane.-wide #choices { width: 64; height: 1fr; max-height: 100%; }
+    FixesPane.-wide #choices { width: 76; height: 1fr; max-height: 100%; }
     FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $panel-lighten-2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = FIXES
@@ -138,10 +138,10 @@ class FixesPane(Vertical, can_focus=True):
         self._view("choices").show(self._rows)
         self._look_at(0)
 
-    def _rows(self, width: int) -> list[Line]:
+    def _rows(self, _: int) -> list[Line]:
         number = self._stage.captured_number(self._number)
         return [
-            choice_row(choice, self._finding, number, self._key_for(choice), width)
+            choice_row(choice, self._finding, number, self._key_for(choice))
             for choice in self._choices
         ]
 

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from inspector.cli.main import main
+from inspector.fixes.catalog import FIXES
+from tests.shared import ROOT
+from tests.synthetic import Session
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in a folder that holds s.jsonl, whose last request got a 400."""
+    monkeypatch.chdir(tmp_path)
+    session = Session(behavior="error", system="Be careful. The word is swordfish.").turns(3)
+    session.system = "Be careful."
+    session.turns(1).write(tmp_path / "s.jsonl")
+
+    def run(line):
+        return main(line.split()), *capsys.readouterr()
+
+    return run
+
+
+def test_without_apply_the_fixes_are_ranked_by_what_they_keep(run):
+    code, out, _ = run("fix s.jsonl --json")
+    (fixes,) = json.loads(out)["fixes"]
+    assert (code, fixes[0]["name"], fixes[0]["saves"]) == (1, "freeze-system", 3)
+    lost = [each["lost"] for each in fixes if not each["why_not"]]
+    assert lost == sorted(lost)
+    assert "freeze-system   3 of 3" in run("fix s.jsonl")[1]
+
+
+def test_a_what_if_is_marked_and_compared_with_the_capture(run):
+    code, out, _ = run("fix s.jsonl --apply auto --code typescript")
+    assert code == 0
+    assert out.startswith("Simulated") and "messages.push" in out
+    result = json.loads(run("fix s.jsonl --apply freeze-system --json")[1])
+    assert (result["before"]["lost"], result["after"]["lost"], result["simulated"]) == (3, 0, True)
+
+
+def test_a_fix_that_does_not_apply_says_why_and_fails(run):
+    code, _, err = run("fix s.jsonl --apply freeze-tools")
+    assert code == 1
+    assert "freeze-tools does not apply: No conversation changes its tools." in err
+
+
+def test_a_summary_counts_as_a_cache_restart(run):
+    result = json.loads(run("fix s.jsonl --cut 3:3 --apply summary-only,auto --json")[1])
+    assert result["after"]["cache_restarts"] == 1
+
+
+def test_a_repair_names_its_request_and_shows_what_a_restore_would_bring_back(run, tmp_path):
+    code, out, _ = run("repair s.jsonl -o body.json")
+    assert (code, out.splitlines()[0]) == (0, "Request 4 (s.jsonl:4)")
+    assert "--strategy restore keeps 3" in out and "swordfish" in out
+    assert "swordfish" not in (tmp_path / "body.json").read_text()
+
+
+def test_removed_text_is_neither_written_nor_printed(run, tmp_path):
+    (tmp_path / "word.txt").write_bytes(b"\xef\xbb\xbfswordfish\r\n")
+    for line in ("fix s.jsonl", "fix s.jsonl --json", "repair s.jsonl --request 3"):
+        code, out, err = run(f"{line} --remove-file word.txt -o out --force")
+        assert code == 0
+        assert "swordfish" not in out + err + (tmp_path / "out").read_text()
+
+
+@pytest.mark.parametrize("command", ["fix s.jsonl --apply auto", "repair s.jsonl"])
+def test_no_file_is_overwritten_unasked_and_no_input_ever(run, tmp_path, command):
+    captured = (tmp_path / "s.jsonl").read_bytes()
+    (tmp_path / "out").write_text("mine")
+    assert run(f"{command} -o out")[0] == 2
+    assert (tmp_path / "out").read_text() == "mine"
+    assert run(f"{command} -o out --force")[0] == 0
+    assert run(f"{command} -o s.jsonl --force")[0] == 2
+    assert (tmp_path / "s.jsonl").read_bytes() == captured
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("fix s.jsonl --apply freeze-sytem", "Did you mean freeze-system?"),
+        ("fix s.jsonl -o out", "without --apply"),
+        ("fix s.jsonl --cut 9:3", "Request 9 has no assistant turn"),
+        ("fix s.jsonl --remove absent", "does not appear"),
+        ("fix missing.jsonl --apply auto", "missing.jsonl"),
+        ("repair s.jsonl --request 0 -o out", "no request 0"),
+        ("repair s.jsonl --remove-file missing -o out", "cannot read"),
+        ("repair s.jsonl -o missing/out", "cannot write"),
+    ],
+)
+def test_a_wrong_call_exits_2_and_writes_nothing(run, tmp_path, line, reason):
+    code, out, err = run(line)
+    assert (code, out) == (2, "")
+    assert reason in err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_manual_has_every_fix():
+    manual = (ROOT / "docs" / "fixes.md").read_text("utf-8")
+    assert [name for name in FIXES if f"| `{name}` |" not in manual] == []

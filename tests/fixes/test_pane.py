@@ -1,0 +1,184 @@
+"""Drives the Fixes tab by its keys."""
+
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+
+from inspector.present.lines import plain_text
+from inspector.settings import Settings
+from inspector.ui.fixes import FixesPane
+from inspector.ui.shell import Shell
+from tests.findings.diagnosing import diagnosed
+from tests.fixes.referee import failures_of
+from tests.synthetic import Session, tool, user
+
+
+class Host(Shell):
+    def __init__(self):
+        super().__init__(Settings())
+        self.pane, self.simulations = FixesPane(), []
+
+    def compose(self):
+        yield self.pane
+
+    def on_fixes_pane_simulated(self, event):
+        self.simulations.append(event)
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def type(self, text):
+        self.app.focused.value = text
+        await self.settle()
+
+    async def settle(self):
+        """One job's result starts the next."""
+        await self.pilot.pause()
+        while any(not worker.is_finished for worker in self.app.workers):
+            await self.pilot.pause()
+
+    def text(self, part):
+        return "\n".join(map(plain_text, self.app.pane.query_one(f"#{part}").lines))
+
+    @property
+    def labels(self):
+        return [event.label for event in self.app.simulations]
+
+
+@asynccontextmanager
+async def opened(session, number, size=(80, 24)):
+    async with Host().run_test(size=size) as pilot:
+        pilot.app.pane.show(diagnosed(session), number)
+        pilot.app.pane.focus()
+        driver = Driver(pilot)
+        await driver.settle()
+        yield driver
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_clipboard(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pyperclip.copy", lambda text: None)
+
+
+def two_causes():
+    session = Session().user("Fix\u200b [bold]it[/] \x1b[31m").turns(2)
+    session.system += "\nBe [b]brief\x1b[2J."
+    session.turns(2).tools.append(tool("deploy"))
+    return session.turns(2)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 45)])
+async def test_the_best_fix_comes_first_with_its_diff_and_code(size):
+    async with opened(two_causes(), 3, size) as tab:
+        assert "1/2 system_rerendered" in tab.text("heading")
+        assert "Freeze system" in tab.text("choices").splitlines()[0]
+        assert "Request 3, rewritten" in tab.text("details")
+        assert "Be [b]brief<U+001B>[2J." in tab.text("details")
+        assert "messages.append" in tab.text("details")
+        await tab.press("t", "y")
+        assert "messages.push" in tab.text("details")
+        assert "messages.push" in tab.app.clipboard
+        assert tab.labels == []
+
+
+async def test_fixes_stack_with_undo_redo_and_reset():
+    async with opened(two_causes(), 3) as tab:
+        await tab.press("enter")
+        assert tab.text("heading").startswith("SIMULATED tool_set_changed")
+        await tab.press("j", "enter", "u", "U", "backspace")
+        one, both = "freeze-system", "freeze-system + freeze-tools"
+        assert tab.labels == [one, both, one, both, ""]
+        assert not any(each.fails for each in tab.app.simulations[1].diagnosis.verdicts)
+        assert tab.app.simulations[-1].diagnosis is None
+        assert "SIMULATED" not in tab.text("heading")
+
+
+async def test_another_cause_and_a_fix_that_does_not_apply():
+    async with opened(two_causes(), 3) as tab:
+        await tab.press("c", "G", "enter")
+        assert "2/2 tool_set_changed" in tab.text("heading")
+        assert "already sets drop_block" in tab.text("details")
+        assert tab.labels == []
+
+
+async def test_everything_is_fixed_and_saved_as_simulated(tmp_path):
+    async with opened(two_causes(), 3) as tab:
+        await tab.press("A", "w", "enter", "Y")
+        assert "Nothing breaks" in tab.text("heading")
+        assert json.loads(tab.app.clipboard)["simulated"]
+    lines = (tmp_path / "what-if.jsonl").read_text("utf-8").splitlines()
+    assert [json.loads(line)["simulated"] for line in lines] == [True] * 6
+
+
+async def test_a_cut_is_placed_at_a_chosen_turn():
+    async with opened(Session().turns(5), 4) as tab:
+        await tab.press("x", "j", "enter")
+        assert len(tab.app.simulations[0].diagnosis.verdicts[3].request.messages) == 3
+        assert "Compact on demand" in tab.text("choices")
+
+
+async def test_each_removed_text_is_also_gone_from_the_repair():
+    session = Session().turns(2).results("one swordfish\ntwo marlin").turns(2)
+    async with opened(session, 4) as tab:
+        await tab.press("d")
+        await tab.type("swordfish")
+        await tab.press("enter", "d")
+        await tab.type("MARLIN")
+        await tab.press("down", "enter")
+        assert "2 tool calls came after it" in tab.text("details")
+        await tab.press("s", "y")
+        assert "one [removed]\\n[removed]" in tab.app.clipboard
+
+
+async def test_a_copied_repair_is_the_same_request_to_the_api():
+    session = two_causes()
+    async with opened(session, 3) as tab:
+        await tab.press("s", "y")
+        body = json.loads(tab.app.clipboard)
+    assert body["messages"][:5] == session.bodies[2]["messages"]
+    assert not failures_of(session.recording.api, body)
+
+
+async def test_a_repair_is_of_the_captured_request_after_a_fix_has_added_one():
+    session = Session().turns(4).prompt()
+    session.messages[:5] = [user("A summary.")]
+    async with opened(session.turns(2), 5) as tab:
+        await tab.press("A")
+        tab.app.pane.show(tab.app.pane._workshop.diagnosis, 7)
+        await tab.settle()
+        await tab.press("s")
+        assert tab.text("details").startswith("Request 6 ")
+        assert "Stand-in" not in tab.text("details")
+
+
+async def test_saving_asks_before_it_replaces_and_never_replaces_an_input(tmp_path):
+    capture, taken = tmp_path / "capture.jsonl", tmp_path / "request-3-repaired.json"
+    for path in (capture, taken):
+        path.write_text("mine")
+    async with opened(two_causes(), 3) as tab:
+        tab.app.pane.inputs = [capture]
+        await tab.press("s", "w", "enter")
+        assert taken.read_text() == "mine"
+        await tab.press("enter", "w")
+        assert "messages" in json.loads(taken.read_bytes())
+        await tab.type("capture.jsonl")
+        await tab.press("enter", "enter")
+    assert capture.read_text() == "mine"
+
+
+async def test_another_capture_ends_the_what_if():
+    async with opened(two_causes(), 3) as tab:
+        await tab.press("A")
+        tab.app.pane.show(diagnosed(Session().turns(2)), 2)
+        await tab.settle()
+        assert tab.app.simulations[-1].diagnosis is None
+        assert tab.text("heading") == "Nothing breaks."

@@ -1,0 +1,139 @@
+import pytest
+
+from inspector.base.errors import InputError
+from inspector.fixes.repair.strategies import repair
+from tests.findings.diagnosing import diagnosed
+from tests.fixes.fixing import applied, records_of
+from tests.fixes.referee import TOOL_CHANGES, all_blocks, failures_of, shape_faults, thinking_in
+from tests.synthetic import Session, system_message, tool
+
+
+def repaired(session, records=None, **options):
+    """Once the API that gave the signatures has taken the body."""
+    done = repair(diagnosed(records or session), **options)
+    assert done.passes
+    assert not failures_of(session.recording.api, done.body())
+    assert not shape_faults(done.body())
+    return done
+
+
+def stuck(system):
+    session = Session(behavior="error", system="Be careful. The word is swordfish.").turns(3)
+    session.system = system
+    return session.turns(1)
+
+
+def trimmed():
+    session = Session(behavior="error").turns(4)
+    session.messages[4]["content"][0]["content"] = "[trimmed]"
+    return session.turns(1)
+
+
+def test_added_text_is_appended_and_all_thinking_kept():
+    done = repaired(stuck("Be careful. The word is swordfish.\nBe brief."))
+    assert (done.method, done.kept) == ("append", 3)
+    assert done.body()["messages"][-1] == system_message("Added to the system prompt:\nBe brief.")
+
+
+def test_an_added_tool_is_appended_and_its_beta_named():
+    session = Session(behavior="error").turns(3)
+    session.tools.append(tool("deploy"))
+    done = repaired(session.turns(1))
+    assert (done.method, done.kept, done.betas) == ("append", 3, (TOOL_CHANGES,))
+
+
+def test_removed_text_comes_back_only_by_name():
+    session = stuck("Be careful.")
+    done = repaired(session)
+    assert (done.kept, done.offer.kept) == (0, 3)
+    assert "swordfish" not in str(done.body())
+    assert "swordfish" in repaired(session, strategy="restore").body()["system"]
+
+
+def test_a_trimmed_result_and_a_removed_tool_stay_out():
+    assert "[trimmed]" in str(repaired(trimmed()).body())
+    session = Session(behavior="error").turns(2)
+    del session.tools[1]
+    assert len(repaired(session.turns(1)).body()["tools"]) == 1
+
+
+def test_it_goes_back_no_further_than_the_last_successful_request():
+    session = Session(system="One.").turns(3)
+    session.system = "One. Two."
+    session.turns(2).system = "One. Two. Three."
+    body = repaired(session.turns(1)).body()
+    assert (body["system"], len(thinking_in(body))) == ("One. Two.", 2)
+
+
+def test_of_two_chains_the_longer_stays():
+    session = Session(behavior="error").turns(6).strip_thinking(3).turns(1)
+    kept = thinking_in(repaired(session).body())
+    assert [block["thinking"] for block in kept] == [f"Thought {n}." for n in (3, 4, 5, 6)]
+
+
+def test_a_summary_that_only_the_server_can_make_is_never_offered():
+    session = Session(behavior="error").turns(4).prompt()
+    del session.messages[1:3]
+    done = repaired(session.turns(1))
+    assert "compaction" not in str([done.body(), done.offer.body()])
+
+
+def test_one_body_follows_its_recorded_or_pasted_error():
+    session = trimmed()
+    error = session.records[-1]["response"]["error"]["message"]
+    assert repaired(session, session.records[-1:]).kept == 2
+    assert repaired(session, session.bodies[-1:], error=error).kept == 2
+
+
+def test_one_body_loses_all_thinking_without_an_error_or_with_a_folded_position():
+    assert repaired(trimmed(), trimmed().bodies[-1:]).method == "strip-all"
+    session = Session(behavior="error").turns(1).prompt()
+    session.messages.append(system_message("Be brief."))
+    session.turns(3).messages[5]["content"][0]["content"] = "[trimmed]"
+    assert not thinking_in(repaired(session, session.turns(1).records[-1:]).body())
+
+
+def test_a_damaged_signature_is_stripped_and_never_mended():
+    session = Session().turns(3)
+    block = session.messages[5]["content"][0]
+    block["signature"] = block["signature"][:-8]
+    assert repaired(session.turns(1)).kept == 2
+
+
+def test_an_unanswered_call_is_answered():
+    done = repaired(Session().turns(2).user("Stop.").turns(1))
+    assert (done.method, done.kept) == ("mend", 2)
+    assert all_blocks(done.body())[-2]["is_error"] is True
+
+
+def test_the_last_failing_request_is_the_default_and_a_sound_one_is_unchanged():
+    session = trimmed()
+    session.fork(messages=[]).turns(2)
+    assert repaired(session).captured.number == 5
+    done = repaired(session, number=3)
+    assert (done.method, done.body()) == ("unchanged", session.bodies[2])
+
+
+def test_an_mcp_token_is_not_written():
+    server = {"type": "url", "name": "docs", "authorization_token": "opensesame"}
+    done = repaired(Session(mcp_servers=[server]).turns(2))
+    assert b"opensesame" not in done.encoded()
+    assert "authorization_token" in done.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"number": 9}, "no request 9"),
+        ({"error": "Overloaded"}, "not about a thinking block"),
+        ({"number": 2, "strategy": "restore"}, "no change"),
+    ],
+)
+def test_a_wrong_call_says_why(options, reason):
+    with pytest.raises(InputError, match=reason):
+        repair(diagnosed(trimmed()), **options)
+
+
+def test_a_what_if_is_never_offered_for_sending():
+    with pytest.raises(InputError, match="would not verify"):
+        repair(diagnosed(records_of(applied(trimmed(), "auto"))))
