@@ -1,12 +1,14 @@
 """Checks captures from Python, as in a team's own tests."""
 
 from collections.abc import Iterable, Mapping
-from os import PathLike, fspath
+from itertools import chain
+from os import PathLike
 from typing import Any, get_args
 
 import msgspec
 
 from inspector.base.errors import InputError
+from inspector.base.jsonio import dumps, object_at
 from inspector.base.text import safe
 from inspector.binding.analysis import Options
 from inspector.binding.fate import JUDGED
@@ -100,9 +102,39 @@ def check(
 
 
 def _capture(source: Any, format: str | None) -> Capture:
-    items: list[Any] = [source] if isinstance(source, str | PathLike | Mapping) else list(source)
-    if not items:
+    if isinstance(source, list) and _all_one_history(source):
+        raise InputError(
+            "every request holds the same list of messages, which was changed after it was "
+            "sent: keep a copy.deepcopy of each"
+        )
+    items = iter([source] if isinstance(source, str | PathLike | Mapping) else source)
+    first = next(items, None)
+    if first is None:
         raise InputError("there is nothing to check: the list is empty")
-    if all(isinstance(item, str | PathLike) for item in items):
-        return load(list(map(fspath, items)), format=format)
-    return from_records(items)
+    if isinstance(first, str | PathLike):
+        return load([first, *items], format=format)
+    return from_records(map(_as_sent, chain([first], items)))
+
+
+def _all_one_history(bodies: list[Any]) -> bool:
+    histories = {id(object_at(body).get("messages", body)) for body in bodies}
+    return (
+        len(bodies) > 1
+        and len(histories) == 1
+        and isinstance(bodies[0], dict)
+        and all(body == bodies[0] for body in bodies)
+    )
+
+
+def _as_sent(record: Any) -> bytes:
+    return dumps(record, convert=_plain)
+
+
+def _plain(value: Any) -> Any:
+    """What the SDK would send for one of its own objects."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    # `NOT_GIVEN` and `omit` are false, and the API reads null as absent.
+    return repr(value) if value else None

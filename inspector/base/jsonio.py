@@ -5,6 +5,7 @@ the standard library accepts. So msgspec reads, orjson writes, and `json` takes 
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -37,14 +38,21 @@ def loads(data: Bytes | str) -> Any:
         raise InputError("a number has too many digits") from None
 
 
-def dumps(value: Any, *, sort: bool = False, indent: bool = False) -> bytes:
-    """Serialise as UTF-8, compact unless `indent` is set."""
+def dumps(
+    value: Any,
+    *,
+    sort: bool = False,
+    indent: bool = False,
+    convert: Callable[[Any], Any] | None = None,
+) -> bytes:
+    """Serialise as UTF-8, compact unless `indent` is set. `convert` takes what is not JSON."""
     options = (orjson.OPT_SORT_KEYS if sort else 0) | (orjson.OPT_INDENT_2 if indent else 0)
     try:
-        return orjson.dumps(value, option=options)
+        return orjson.dumps(value, convert, options)
     except TypeError:
         text = json.dumps(
             value,
+            default=convert,
             sort_keys=sort,
             ensure_ascii=False,
             indent=2 if indent else None,

@@ -51,9 +51,9 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
     verdicts = []
     for sent, refusals, relation in zip(requests, faults, relations(requests), strict=True):
         account = options.account or shown.get(sent.conversation, options.assumed_account)
-        behavior = options.behavior or sent.request.behavior
+        behavior = options.behavior or _behavior(sent)
         result = outcome(sent, bool(refusals), behavior, account)
-        as_recorded = behavior == sent.request.behavior and not options.model
+        as_recorded = behavior == _behavior(sent) and not options.model
         verdicts.append(
             Verdict(  # type: ignore[call-arg]
                 *astuple(sent),
@@ -67,6 +67,15 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
             )
         )
     return Analysis(tuple(verdicts), options, shown)
+
+
+def _behavior(sent: Sent) -> str:
+    """Where the recorder loses the setting, a reply shows at least that it was not `error`."""
+    exchange = sent.exchange
+    answered = exchange.response is not None and exchange.response.reply is not None
+    return sent.request.behavior or (
+        "drop_block" if answered and not exchange.fidelity.settings else ""
+    )
 
 
 def _play(

@@ -35,6 +35,7 @@ class Ledger:
         self._compactions: Index[int, Compaction] = Index()
         self._on_demand: dict[str, int] = {}
         self._sightings: dict[str, dict[Message, Sighting]] = {}
+        self._reused_calls: set[str] = set()
 
     def enter(self, sent: Sent) -> None:
         """Take in a judged request, with its reply if that was recorded."""
@@ -65,9 +66,14 @@ class Ledger:
         sighting = Sighting(
             turn, tuple(zip(message.thoughts, blocks, flaws, strict=True)), left_out
         )
-        if any(self._signatures.identifies(thought.signature) for thought in message.thoughts):
+        if self._identifies_itself(message):
             self.sightings(scene.file)[message] = sighting
         return sighting
+
+    def _identifies_itself(self, message: Message) -> bool:
+        if message.thoughts:
+            return any(self._signatures.identifies(each.signature) for each in message.thoughts)
+        return bool(message.calls) and message.calls.isdisjoint(self._reused_calls)
 
     def compaction(self, scene: Scene, summary: Summary) -> Compaction:
         known = self._compactions.get(scene.file, summary.digest)
@@ -152,6 +158,10 @@ class Ledger:
         ahead: int,
     ) -> None:
         message = turn.message
+        # A mock server may give every call one id.
+        if reused := {c for c in message.calls - self._reused_calls if self._turns.own(file, c)}:
+            self._reused_calls |= reused
+            self.sightings(file).clear()
         for key in (
             *message.calls,
             (ahead, message.digest),

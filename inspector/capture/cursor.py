@@ -2,6 +2,9 @@
 
 import re
 from io import BytesIO, RawIOBase
+from math import inf
+
+import msgspec
 
 from inspector.base.errors import InputError
 from inspector.base.jsonio import MAX_NESTING, TOO_DEEP
@@ -15,6 +18,9 @@ _TO_BRACKET = re.compile(rb'[^"\[\]{}]*(?:"[^"\\\n]{0,200}"[^"\[\]{}]*){0,200}')
 _TO_QUOTE = re.compile(rb'[^"\\\n]*(?:\\[^\n][^"\\\n]*){0,2000}')
 _SCALAR = re.compile(rb"[^,\]}\s]{0,400}")
 _QUOTE, _NEWLINE = b'"\n'
+# msgspec says where a value ends only by objecting to what follows it.
+_pass_over = msgspec.json.Decoder(msgspec.Raw).decode
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 
 
 class Cut(InputError):
@@ -34,6 +40,7 @@ class Cursor:
         self.start = self.end = 0
         self.offset = offset
         self.line = line
+        self._last_length = 0
 
     def fill(self) -> bool:
         """Read more. False at the end of the input."""
@@ -57,7 +64,11 @@ class Cursor:
     def advance(self, length: int, lines: int | None = None) -> None:
         """Consume bytes. Give `lines` where it is known: counting costs a pass over them."""
         stop = self.start + length
-        self.line += self.buffer.count(b"\n", self.start, stop) if lines is None else lines
+        if lines is None:
+            # Looking is much quicker than counting, and a long record is often on one line.
+            first = self.buffer.find(b"\n", self.start, stop)
+            lines = self.buffer.count(b"\n", first, stop) if first >= 0 else 0
+        self.line += lines
         self.start = stop
         self.offset += length
 
@@ -73,12 +84,12 @@ class Cursor:
                 raise TooBig(RECORD_TOO_BIG)
         return b""
 
-    def line_length(self) -> int:
-        """Up to the next newline, or to the end of the input."""
+    def line_length(self, enough: float = inf) -> int:
+        """Up to the next newline or the end of the input, unless `enough` bytes come first."""
         searched = 0
         while (found := self.buffer.find(b"\n", self.start + searched, self.end)) < 0:
             searched = self.end - self.start
-            if not self.fill():
+            if searched >= enough or not self.fill():
                 return searched
         return found - self.start
 
@@ -89,6 +100,31 @@ class Cursor:
             return self._string_end(1)
         if first not in (b"{", b"["):
             return self._match(_SCALAR, 0)
+        return self._well_formed_length(b"}" if first == b"{" else b"]") or self._balanced_length()
+
+    def _well_formed_length(self, closer: bytes) -> int:
+        """Ten times quicker than `_balanced_length`, but 0 for a value with any fault."""
+        wanted = self._last_length * 9 // 8
+        while wanted <= MAX_RECORD:
+            while self.end - self.start < wanted and self.fill():
+                pass
+            stop, at_end = self.end, self.end - self.start < wanted
+            try:
+                with memoryview(self.buffer) as view:
+                    _pass_over(view[self.start : stop])
+            except (msgspec.DecodeError, RecursionError) as error:
+                if trailing := _TRAILING.search(str(error)):
+                    stop = self.start + int(trailing[1]) - 1
+                elif "truncated" in str(error) and not at_end:
+                    wanted = 2 * (self.end - self.start)
+                    continue
+                else:
+                    break
+            self._last_length = self.buffer.rfind(closer, self.start, stop) + 1 - self.start
+            return self._last_length
+        return 0
+
+    def _balanced_length(self) -> int:
         at, depth, closed_at = 0, 0, -1
         while True:
             at = self._match(_TO_BRACKET, at)

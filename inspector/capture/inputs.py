@@ -9,6 +9,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -53,10 +54,7 @@ def find_inputs(paths: Sequence[str | Path]) -> list[Input]:
 
 def source_of(given: Input, keep_pipes: bool) -> Source:
     """A pipe can be read only once, unless its bytes are kept in memory."""
-
-    def opener() -> IO[bytes]:
-        return _stdin() if str(given.path) == STDIN else given.path.open("rb", 0)
-
+    opener = partial(_opened, given.path)
     if str(given.path) != STDIN and (os.path.isfile(given.path) or not os.path.exists(given.path)):
         return Source(given.name, opener, path=given.path)
     if not keep_pipes:
@@ -70,6 +68,10 @@ def source_of(given: Input, keep_pipes: bool) -> Source:
         return io.BytesIO(kept[0])
 
     return Source(given.name, from_memory)
+
+
+def _opened(path: Path) -> IO[bytes]:
+    return _stdin() if str(path) == STDIN else path.open("rb", 0)
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -19,6 +19,7 @@ _OPENS_HAR = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"log"\s*:\s*\{')
 _DECORATION = re.compile(rb"```|#|//|---+\s*$|,\s*$")
 _LOOKAHEAD = 256
 _LONGEST_PASTE = 64 << 10
+_LONGEST_FIRST_LINE = 16 << 20
 
 
 class JsonRecords:
@@ -91,7 +92,8 @@ class JsonRecords:
     def _record(self, cursor: Cursor) -> None:
         if self._entries is not None:
             self._entries += 1
-        if self._by_line and self._whole_line(cursor, 0):
+        if (self._by_line or self._could_be_by_line(cursor)) and self._whole_line(cursor, 0):
+            self._by_line = True
             return
         length = 0
         try:
@@ -106,6 +108,11 @@ class JsonRecords:
         cursor.advance(length)
         one_line = cursor.line == self._line and cursor.peek(1) in (b"\r", b"\n")
         self._by_line = one_line and not self._in_array
+
+    def _could_be_by_line(self, cursor: Cursor) -> bool:
+        if self.parsed or self._in_array:
+            return False
+        return cursor.line_length(_LONGEST_FIRST_LINE) < _LONGEST_FIRST_LINE
 
     def _whole_line(self, cursor: Cursor, skip: int) -> bool:
         """Read the rest of the line, from `skip` bytes on, if it is one value."""

@@ -34,13 +34,17 @@ def load(paths: Sequence[str | Path], *, format: str | None = None) -> Capture:
     return loader.capture()
 
 
-def from_records(records: Iterable[JsonObject], name: str = "records") -> Capture:
-    """Read records that are already parsed. They are shared, so do not edit them afterwards."""
+def from_records(records: Iterable[JsonObject | bytes], name: str = "records") -> Capture:
+    """Read records, each as JSON or parsed. Parsed ones are shared: do not edit them afterwards."""
     reading = Reading(Source(name, io.BytesIO), Builder(), None, in_folder=False)
     used = set()
     for number, value in enumerate(records, 1):
-        record = Record(value, Place(name, str(number)), partial(dumps, value))
-        with reading.sink.reading(record.place):
+        place = Place(name, str(number))
+        with reading.sink.reading(place):
+            if isinstance(value, bytes):
+                record = Record(reading.sink.builder.skimmer.parse(value), place, None)
+            else:
+                record = Record(value, place, partial(dumps, value))
             used.add(formats.read_record(record, reading.sink, None))
     for format in filter(None, used):
         formats.finish(format, reading.sink)

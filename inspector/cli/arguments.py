@@ -2,6 +2,7 @@
 
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Iterable
+from pathlib import Path
 
 from inspector.binding.analysis import Options
 from inspector.capture.exchange import Problem
@@ -42,6 +43,15 @@ def add_judging(parser: ArgumentParser) -> None:
         help="judge as if every request had set this prefix_mismatch_behavior",
     )
     parser.add_argument("--model", metavar="ID", help="judge as if this model served every request")
+
+
+def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
+    takes_path(
+        parser.add_argument(
+            "-o", "--output", type=Path, required=required, metavar="OUT", help=meaning
+        )
+    )
+    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
 
 
 def takes_path(action: Action) -> None:

@@ -23,7 +23,7 @@ _CLOCK = "|".join(
     )
 )
 _ID = r"\b(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[A-Za-z])[\w-]{7,64}\b"
-_VOLATILE: tuple[tuple[Look, str], ...] = (
+VOLATILE: tuple[tuple[Look, str], ...] = (
     ("clock", _CLOCK),
     ("id", _ID),
     ("counter", r"\d[\d,.]*"),
@@ -64,7 +64,7 @@ def looks_like(before: str, after: str) -> tuple[Look, Hashable]:
     old, new = _lines_only_in(old, new), _lines_only_in(new, old)
     look: Look = ""
     old_frame, new_frame = old, new
-    for kind, pattern in _VOLATILE:
+    for kind, pattern in VOLATILE:
         if not look and re.findall(pattern, old_frame) != re.findall(pattern, new_frame):
             look = kind
         old_frame, new_frame = re.sub(pattern, "#", old_frame), re.sub(pattern, "#", new_frame)

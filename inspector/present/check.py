@@ -16,7 +16,7 @@ from inspector.present.why import disagreement_lines, note_lines
 from inspector.present.wrap import indented, wrap_all
 from inspector.support.triage import triage
 
-_HEADINGS = ("request", "conversation", "model", "predicted", "recorded", "cause")
+_HEADINGS = ("request", "file", "conversation", "model", "predicted", "recorded", "cause")
 _MOST_ROWS = 40
 _MOST_FINDINGS = 20
 _MOST_DISAGREEMENTS = 3
@@ -107,6 +107,7 @@ def _table(diagnosis: Diagnosis, everything: bool) -> list[Line]:
     shown = runs if everything else runs[:_MOST_ROWS]
     rows = [_row(run, diagnosis) for run in shown]
     skipped = [] if diagnosis.conversations > 1 else [_HEADINGS.index("conversation")]
+    skipped += [] if several_files else [_HEADINGS.index("file")]
     skipped += (column for column in range(len(_HEADINGS)) if not any(r[column].text for r in rows))
     kept = [column for column in range(len(_HEADINGS)) if column not in skipped]
     lines = table_lines([_HEADINGS[c] for c in kept], [[row[c] for c in kept] for row in rows])
@@ -137,6 +138,7 @@ def _row(run: list[Verdict], diagnosis: Diagnosis) -> list[Span]:
         answer = Span("agrees" if all(verdict.agrees for verdict in run) else "various")
     return [
         Span(f"{first.number}–{last.number}" if len(run) > 1 else str(first.number)),
+        Span(preview(first.exchange.place.file, 28)),
         Span(str(first.conversation) if len(conversations) == 1 else "several"),
         Span(preview(first.setting.model.name, 24) if len(models) == 1 else "several"),
         outcome,

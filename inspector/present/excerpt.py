@@ -51,8 +51,9 @@ def _excerpts(change: Change) -> Iterator[Excerpt]:
         return visible(text) + ("…" if len(span) > _LONGEST_CHANGE else "")
 
     for before, after in change.edits:
-        lead = quote(new, after.start - _CONTEXT, after.start).rpartition("\n")[2]
-        trail = quote(new, after.stop, after.stop + _CONTEXT).partition("\n")[0]
+        start, stop = after.start - _CONTEXT, after.stop + _CONTEXT
+        lead = ("…" * (start > 0) + quote(new, start, after.start)).rpartition("\n")[2]
+        trail = (quote(new, after.stop, stop) + "…" * (stop < len(new.data))).partition("\n")[0]
         yield Excerpt(
             safe(change.path),
             after.start,

@@ -21,6 +21,7 @@ BREAKS: dict[Breaks, Span] = {
 _ARTICLES: dict[Look, str] = {"id": "an", "invisible character": "an"}
 _MOST_ROWS = 14
 _MOST_MESSAGES = 4
+_MOST_CHANGED_ROWS = 3
 _MOST_LISTED = 5
 
 
@@ -71,10 +72,13 @@ def _entry_lines(entry: Change | Stretch, width: int, carets: bool) -> Iterator[
     # Imported late: a clean capture has no diff to draw.
     from inspector.present.diff import DiffOptions, DiffRows
 
-    options = DiffOptions(width=width, side_by_side=False, context=0, carets=carets)
+    options = DiffOptions(
+        width=width, side_by_side=False, context=0, carets=carets, changed_rows=_MOST_CHANGED_ROWS
+    )
     rows = DiffRows(Diff((entry,)), options)
     start = rows.changes[0] if rows.changes else len(rows)
-    shown = (rows[index] for index in range(start, len(rows)) if not rows.fold(index))
+    # A fold over changed text says how much more there is. One over unchanged text is noise.
+    shown = (rows[row] for row in range(start, len(rows)) if "/same" not in rows.fold(row))
     if isinstance(entry, Stretch) and entry.path == "messages":
         yield from islice(shown, 1)
         yield from (_gist(entry, index, width) for index in entry.indices[:_MOST_MESSAGES])

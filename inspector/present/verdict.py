@@ -65,9 +65,12 @@ def account_label(analysis: Analysis) -> str:
     if analysis.options.account:
         return f"{analysis.options.account} (set)"
     shown = set(analysis.shown_accounts.values())
+    assumed = analysis.options.assumed_account
     if not shown:
-        return f"{analysis.options.assumed_account} (assumed)"
-    return f"{' and '.join(sorted(shown))} (as answered)"
+        return f"{assumed} (assumed)"
+    label = f"{' and '.join(sorted(shown))} (as answered)"
+    all_shown = all(each.conversation in analysis.shown_accounts for each in analysis.verdicts)
+    return label if all_shown or assumed in shown else f"{label}, else {assumed} (assumed)"
 
 
 def _prompt(message: Message) -> str:

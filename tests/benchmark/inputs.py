@@ -4,8 +4,14 @@ import base64
 import json
 import random
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
+import orjson
+
+from tests.capture import writers
+from tests.synthetic.api import BINDING_BETA
 from tests.synthetic.blocks import tool
+from tests.synthetic.session import START
 
 MODEL = "claude-fable-5-1"
 _WORDS = (
@@ -51,6 +57,13 @@ def write(path, shape, seed):
     return path
 
 
+def write_as(format, path, shape, seed):
+    """In another recorder's format, from a shape with envelopes."""
+    known = {"url": "https://api.anthropic.com/v1/messages", "response_headers": {}}
+    known["headers"] = {"anthropic-beta": BINDING_BETA}
+    return writers.write(format, (known | orjson.loads(line) for line in lines(shape, seed)), path)
+
+
 class _Agent:
     def __init__(self, shape, chance, number):
         self._shape, self._chance = shape, chance
@@ -80,7 +93,8 @@ class _Agent:
         usage = {"input_tokens": 9, "cache_read_input_tokens": len(body) // 4, "output_tokens": 90}
         response = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": MODEL}
         response |= {"content": reply, "stop_reason": "tool_use", "usage": usage}
-        opening = b'{"timestamp":%d,"request":' % (1_796_000_000 + 7 * number)
+        sent_at = datetime.fromtimestamp(START + 7 * number, UTC).isoformat().encode()
+        opening = b'{"timestamp":"%b","request":' % sent_at
         return b'%b%b,"status":200,"response":%b}\n' % (opening, body, self._spell(response))
 
     def _body(self, number):

@@ -13,8 +13,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.base.text import counted
 from inspector.cli import output
-from inspector.cli.arguments import add_paths, diagnose_paths
-from inspector.cli.commands.repair import add_output
+from inspector.cli.arguments import add_output, add_paths, diagnose_paths
 from inspector.findings.diagnosis import Status
 from inspector.support.redaction.write import VerdictsDiffer, write_redacted
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.cli import output
-from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
-from inspector.cli.commands.repair import add_output
+from inspector.cli.arguments import add_judging, add_output, add_paths, diagnose_paths, takes_path
 from inspector.findings.diagnosis import Status
 from inspector.report.write import format_of, render_report, write_report
 

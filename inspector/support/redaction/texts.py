@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-from inspector.findings.looks import _VOLATILE, TAGGED_SPAN
+from inspector.findings.looks import VOLATILE, TAGGED_SPAN
 from inspector.support.redaction.key import Key
 
 # The API passes over a system block that opens so.
@@ -17,7 +17,7 @@ class Texts:
     def __init__(self, key: Key, looks: Container[str]) -> None:
         """`looks` are what the findings look like. Other text gives away no such structure."""
         self._key = key
-        self._volatile = _VOLATILE if any(kind in looks for kind, _ in _VOLATILE) else ()
+        self._volatile = VOLATILE if any(kind in looks for kind, _ in VOLATILE) else ()
         self._stand_ins: dict[str, str] = {}
         self._uses: dict[str, int] = {}
 
