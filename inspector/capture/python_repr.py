@@ -7,21 +7,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 
 # Strings come first, so that only an `<object at 0x...>` outside them is taken for one.
 _STRING_OR_OBJECT = re.compile(
     r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<(?:[^<>\n]++|<[^<>\n]*+>)*+>|['"<].*"""
 )
-_MOST_PARTS = 2_000_000
 _ABSENT = object()
 
 
 def read_repr(text: str) -> Any:
     """Objects that are no data, such as functions and the SDK's `NOT_GIVEN`, are left out."""
     # The parser takes some hundred bytes for each part.
+    if len(text) > MAX_PARTS and len(_STRING_OR_OBJECT.sub("s", text, MAX_PARTS)) > MAX_PARTS:
+        raise InputError(TOO_MANY_PARTS)
     source = _STRING_OR_OBJECT.sub(_without_objects, text)
-    if len(source) > _MOST_PARTS and len(_STRING_OR_OBJECT.sub("", text)) > _MOST_PARTS:
-        raise InputError(f"the logged value has more than {_MOST_PARTS:,} parts")
     try:
         with warnings.catch_warnings(action="ignore"):
             value = _value(ast.parse(source, mode="eval").body)

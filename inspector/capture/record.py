@@ -46,7 +46,10 @@ class Call(Struct, kw_only=True):
     status: Any = None
     response_headers: RawHeaders | None = None
     response: Any = None
-    """A message or an error, as an object, a list of events, text or bytes."""
+    """A message or an error, as an object, a list of events, text or bytes.
+
+    Or the `InputError` met in unpacking it, which is reported only for a Messages request.
+    """
     complete: bool = True
     time: Any = None
     conversation_id: str = ""

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 
 from inspector.base.errors import InputError
+from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 
 _PIECE = re.compile(
     "|".join(
@@ -40,7 +41,10 @@ def split_command(text: str, start: int) -> Command:
     words: list[str] = []
     word: list[str] = []
     tag = ""
-    while piece := _PIECE.match(text, start):
+    for _ in range(MAX_PARTS):
+        piece = _PIECE.match(text, start)
+        if piece is None:
+            raise InputError(_CUT)
         start, kind = piece.end(), piece.lastgroup or ""
         if kind == "heredoc":
             tag = piece[kind]
@@ -53,7 +57,7 @@ def split_command(text: str, start: int) -> Command:
             return (
                 _with_heredoc(words, text, piece.start(), tag) if tag else Command(words, "", start)
             )
-    raise InputError(_CUT)
+    raise InputError(TOO_MANY_PARTS)
 
 
 def without_carets(text: str) -> str:

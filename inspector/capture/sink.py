@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -107,6 +108,8 @@ class Sink:
         if response := self.response(call):
             self.answers.append(Answer(call.place, response, call.keys))
             self._barren = 0
+        else:
+            self._count_barren()
 
     def add_batch_result(self, call: Call, row: JsonObject, batch_id: str = "") -> None:
         result = object_at(row, "result")
@@ -184,13 +187,15 @@ class Sink:
 
     def _add_results(self, call: Call, route: Route) -> None:
         rows = call.response
+        if isinstance(rows, InputError):
+            raise rows
+        if isinstance(rows, str):
+            rows = rows.encode("utf-8", "backslashreplace")
         if isinstance(rows, bytes):
-            rows = decode_content(rows, content_encoding(call.response_headers)).splitlines()
-        elif isinstance(rows, str):
-            rows = rows.split("\n")
-        for row in rows if isinstance(rows, list) else [rows]:
+            rows = BytesIO(decode_content(rows, content_encoding(call.response_headers)))
+        for row in rows if isinstance(rows, list | BytesIO) else [rows]:
             with self.reading(call.place):
-                value = loads(row) if isinstance(row, str | bytes) and row.strip() else row
+                value = loads(row) if isinstance(row, bytes) and row.strip() else row
                 self.add_batch_result(call, object_at(value), route.results_of)
 
     def _count_barren(self) -> None:

@@ -91,7 +91,7 @@ def _nothing_here(file: Reading, alone: list[Answer]) -> str:
     sink = file.sink
     if sink.seems:
         return sink.seems
-    if len(alone) == 1 and alone[0].response.error:
+    if alone and all(answer.response.error for answer in alone):
         return (
             "this is an error from the API, without its request. `thinking-inspector explain` "
             f"reads such an error. {CAPTURE_INSTEAD}"

@@ -4,12 +4,12 @@ import re
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.capture.limits import MAX_PARTS
 
 LENGTH = re.compile(rb"([0-9]{1,18}):")
 
 _DAMAGED = "the flow is damaged"
 _DEEPEST = 32
-_MOST_VALUES = 1_000_000
 
 
 def parse(data: bytes, wanted: frozenset[str]) -> Any:
@@ -45,7 +45,7 @@ class _Parser:
         items = []
         while start < end:
             self._values += 1
-            if depth > _DEEPEST or self._values > _MOST_VALUES:
+            if depth > _DEEPEST or self._values > MAX_PARTS:
                 raise InputError("the flow has more parts or levels than any HTTP call does")
             items.append(_bounds(self._data, start, end))
             start = items[-1][1] + 1

@@ -15,13 +15,15 @@ from inspector.base.errors import InputError
 from inspector.base.jsonio import MAX_NESTING, loads
 from inspector.capture.http.encoding import from_base64
 from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
-from inspector.capture.source import Stream
+from inspector.capture.source import CHUNK, Stream
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # What a value costs in memory beside its text. An alias costs what its anchor did.
 _NODE_SIZE = 64
+_SURROGATE_ESCAPE = re.compile(rb"\\u(?=[dD][89a-fA-F])")
+_HIDDEN = re.compile(r"\\U0010(?=[dD][89a-fA-F])|[\U0010d800-\U0010dfff]")
 
 
 class YamlRecord(Struct, frozen=True):
@@ -43,14 +45,46 @@ class _Open(Struct):
 def yaml_records(stream: Stream, lists: Collection[str]) -> Iterator[YamlRecord]:
     """Each item of the top-level lists with these keys, and then the rest of each document."""
     composer = _Composer(lists)
+    text = _Text(stream)
     try:
-        for event in yaml.parse(stream, _LOADER):
+        for event in yaml.parse(text, _LOADER):
             if record := composer.take(event):
+                text.record_start = stream.position
                 yield record
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}" if mark else "the text"
         raise InputError(f"{where} is not valid YAML; the rest of the file was not read") from None
+
+
+class _Text:
+    """What the parser reads: no more than one record's worth, with lone surrogates in disguise.
+
+    PyYAML writes half an emoji as an escape that libyaml refuses.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.record_start = 0
+
+    def read(self, size: int = CHUNK, /) -> bytes:
+        if self._stream.position - self.record_start > MAX_RECORD:
+            raise InputError(RECORD_TOO_BIG)
+        data = self._stream.exactly(size)
+        if (escape := data.rfind(b"\\", -3)) >= 0:
+            data += self._stream.exactly(escape + 4 - len(data))
+        return _SURROGATE_ESCAPE.sub(rb"\\U0010", data)
+
+
+def _revealed(text: str) -> str:
+    def original(match: re.Match[str]) -> str:
+        return "\\u" if len(match[0]) > 1 else chr(ord(match[0]) & 0xFFFF)
+
+    text, count = _HIDDEN.subn(original, text)
+    # Two halves in a row are one character.
+    return (
+        text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass") if count else text
+    )
 
 
 class _Composer:
@@ -79,7 +113,8 @@ class _Composer:
             )
         elif isinstance(event, yaml.ScalarEvent):
             is_key = self._stack and isinstance(self._stack[-1].value, dict)
-            value = event.value if is_key and self._stack[-1].key is None else _scalar(event)
+            is_key = is_key and self._stack[-1].key is None
+            value = _revealed(event.value) if is_key else _scalar(event)
             anchor = event.anchor
             self._size += _NODE_SIZE + len(event.value)
         elif isinstance(event, yaml.AliasEvent):
@@ -116,7 +151,7 @@ def _scalar(event: Any) -> Any:
     if event.tag and event.tag.endswith("binary"):
         return from_base64(event.value)
     if event.style or event.tag:
-        return event.value
+        return _revealed(event.value)
     if _NUMBER.fullmatch(event.value):
         return loads(event.value)
-    return _WORDS.get(event.value, event.value)
+    return _WORDS.get(event.value, _revealed(event.value))

@@ -91,6 +91,11 @@ def read_record(record: "Record", sink: "Sink", forced: str | None) -> str:
         name = "native"
     elif not forced:
         name = _record_format(record.value)
+    elif name != "native" and _record_format(record.value) == "native":
+        native = _module("native")
+        if native.list_key(record.value):
+            native.read_list(record, sink, forced)
+            return name
     _module(name).read(record, sink)
     return name
 

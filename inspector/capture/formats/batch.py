@@ -1,9 +1,8 @@
 """Message Batches as people keep them: requests, and results to be joined on `custom_id`."""
 
 from inspector.capture.exchange import Fidelity
-from inspector.capture.formats import native
 from inspector.capture.record import Call, Record
-from inspector.capture.sink import Sink, batch_keys
+from inspector.capture.sink import UNKNOWN_RECORD, Sink, batch_keys
 
 BATCH = Fidelity(
     format="batch",
@@ -25,5 +24,5 @@ def read(record: Record, sink: Sink) -> None:
         sink.add(call)
     if "result" in item:
         sink.add_batch_result(call, item)
-    if item.keys().isdisjoint(("params", "result")):
-        native.read_list(record, sink)
+    elif "params" not in item:
+        sink.pass_over(UNKNOWN_RECORD)

@@ -40,8 +40,10 @@ def _read_entry(record: Record, sink: Sink) -> None:
     call.time = entry.get("startedDateTime")
     call.body = _body(object_at(entry, "request", "postData"))
     call.wire = record.derived(partial(_wire, content_encoding(call.headers)))
-    with sink.reading(record.place):
+    try:
         call.response = _response(entry)
+    except InputError as error:
+        call.response = error
     sink.add(call)
 
 

@@ -74,15 +74,21 @@ def _call(data: bytes, place: Place) -> Call | None:
     return Call(
         place=place,
         fidelity=MITMPROXY,
-        body=request.get("content"),
+        body=_content(request),
         url=_url(request),
         method=_text(request.get("method")),
         headers=header_pairs(request.get("headers")),
         status=response.get("status_code"),
         response_headers=header_pairs(response.get("headers")),
-        response=response.get("content"),
+        response=_content(response),
         time=request.get("timestamp_start"),
     )
+
+
+def _content(message: JsonObject) -> bytes | None:
+    """None where mitmproxy streamed the body without storing it."""
+    content = message.get("content")
+    return content if isinstance(content, bytes) else None
 
 
 def _url(request: JsonObject) -> str:

@@ -41,7 +41,7 @@ def read(record: Record, sink: Sink) -> None:
     elif "model" in value and "max_tokens" in value:
         raise InputError("the request has no list of messages")
     else:
-        read_list(record, sink)
+        read_list(record, sink, None)
 
 
 def http_call(record: Record, fidelity: Fidelity) -> Call:
@@ -208,14 +208,27 @@ def _is_answer(value: JsonObject) -> bool:
     )
 
 
-def read_list(record: Record, sink: Sink) -> None:
-    """An export often wraps its records in an object."""
+def list_key(value: JsonObject) -> str | None:
+    """An export often wraps its records in an object, under this key."""
+    return next((key for key in _LIST_KEYS if objects_in(value.get(key))), None)
+
+
+def read_list(record: Record, sink: Sink, forced: str | None) -> None:
     value = object_at(record.value)
-    key = next((key for key in _LIST_KEYS if objects_in(value.get(key))), None)
+    key = list_key(value)
     if key is None:
         sink.pass_over(UNKNOWN_RECORD)
         return
     for index, item in enumerate(value[key]):
         part = record.part(item, f"item {index + 1}", key, index)
         with sink.reading(part.place):
-            formats.read_record(part, sink, None)
+            sink.state(_ListedFormats).add(formats.read_record(part, sink, forced))
+
+
+def finish(sink: Sink) -> None:
+    for name in sink.state(_ListedFormats) - {"native"}:
+        formats.finish(name, sink)
+
+
+class _ListedFormats(set[str]):
+    """Those of the records that `read_list` unwrapped."""

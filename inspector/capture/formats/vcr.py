@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.jsonio import JsonObject, object_at, objects_in, text_at
+from inspector.base.jsonio import JsonObject, dumps, object_at, objects_in, text_at
 from inspector.capture.exchange import Fidelity, Place
 from inspector.capture.headers import content_encoding, header_pairs
 from inspector.capture.http.encoding import decode_content, from_base64
@@ -86,6 +86,16 @@ def _call(interaction: JsonObject, place: Place) -> Call:
 
 
 def _body(message: JsonObject) -> Any:
+    body = _stored_body(message)
+    if isinstance(body, dict | list):
+        try:
+            dumps(body)
+        except TypeError:
+            raise InputError("a parsed body holds binary data, which JSON cannot") from None
+    return body
+
+
+def _stored_body(message: JsonObject) -> Any:
     body = first_of(message, "parsed_body", "json_body", "body", "content")
     if "parsed_body" in message or not isinstance(body, dict):
         return body

@@ -15,6 +15,8 @@ def read_answer(body: Any, status: int | None = None, content_encoding: str = ""
     """Reads an object, a list of events, or JSON or a stream as text or bytes. Never raises."""
     failed = status is not None and status >= 400
     try:
+        if isinstance(body, InputError):
+            raise body
         if isinstance(body, str):
             body = body.encode("utf-8", "backslashreplace")
         if isinstance(body, bytes):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject, loads, object_at, objects_in, text_at
+from inspector.capture.limits import MAX_STREAM_LINES
 
 LOOKS_LIKE_SSE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:event:|data:|:[^\n]*\n)")
 
@@ -110,6 +111,8 @@ def _present(value: JsonObject) -> JsonObject:
 
 
 def _events(data: bytes) -> Iterator[Any]:
+    if data.count(b"\n") + data.count(b"\r") > MAX_STREAM_LINES:
+        raise InputError(f"the response stream is over the limit of {MAX_STREAM_LINES:,} lines")
     lines = data.splitlines()
     payload: list[bytes] = []
     for number, line in enumerate([*lines, b""]):

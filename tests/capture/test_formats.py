@@ -1,0 +1,99 @@
+"""One session, as every recorder would keep it, gets the reference API's verdicts."""
+
+import pytest
+
+from inspector import check
+from inspector.base.credentials import mask_credential_bytes
+from inspector.base.jsonio import loads
+from inspector.capture.load import FORMAT_NAMES, load
+from inspector.capture.native_writer import exchange_line
+from tests.capture.sessions import HALF_EMOJI, LONG_INTEGER, story, verdicts
+from tests.capture.writers import FILES, FOLDERS, write
+from tests.capture.writers.wire import API_KEY
+from tests.synthetic import Session, random_session
+
+FORMATS = [*FILES, *FOLDERS]
+
+
+@pytest.fixture(params=FORMATS)
+def capture_path(request, tmp_path):
+    return write(request.param, story().records, tmp_path / "capture")
+
+
+def test_verdicts_and_causes(capture_path):
+    assert verdicts(capture_path) == story().expected
+    result = check(capture_path)
+    causes = [each.cause for each in result.findings if each.breaks in ("thinking", "request")]
+    assert causes == ["system_rerendered", "tool_set_changed"]
+    assert False not in [each.agrees for each in result.requests]
+
+
+def test_half_an_emoji_and_a_long_integer_are_kept(capture_path):
+    question, reply, *_ = load([capture_path]).exchanges[-1].request.messages
+    assert question.blocks == story().messages[0]["content"]
+    assert question.blocks[0]["text"].endswith(HALF_EMOJI)
+    assert reply.blocks[2]["input"] == {"id": LONG_INTEGER}
+
+
+def test_a_native_copy_gives_the_same_verdicts(capture_path, saved):
+    exchanges = load([capture_path]).exchanges
+    copy = saved(b"".join(map(exchange_line, exchanges)), "copy")
+    assert verdicts(copy) == verdicts(capture_path)
+    assert [each.fidelity for each in load([copy]).exchanges] == [e.fidelity for e in exchanges]
+
+
+def test_the_key_is_not_kept_and_is_masked_in_the_record(capture_path):
+    for exchange in load([capture_path]).exchanges:
+        assert API_KEY.encode() not in exchange_line(exchange)
+        assert exchange.record()
+        assert API_KEY.encode() not in mask_credential_bytes(exchange.record())
+
+
+@pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "vcr", "vcr-langchain", "curl"])
+def test_the_bytes_as_sent_can_be_read_again(format, tmp_path):
+    capture = load([write(format, story().records, tmp_path / "capture")])
+    assert [loads(each.wire()) for each in capture.exchanges] == story().bodies
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_clean_session_has_no_findings(format, tmp_path):
+    result = check(write(format, Session().turns(4).records, tmp_path / "capture"))
+    assert (result.exit_code, result.findings, len(result.requests)) == (0, [], 4)
+
+
+@pytest.mark.parametrize("format", ["har", "mitmproxy", "claude-trace", "vcr-go", "curl"])
+@pytest.mark.parametrize("seed", range(6))
+def test_random_sessions(format, seed, tmp_path):
+    session = random_session(seed)
+    path = write(format, session.records, tmp_path / "capture")
+    assert verdicts(path) == verdicts(session.write(tmp_path / "native"))
+
+
+@pytest.mark.parametrize("format", sorted(FILES.keys() & FORMAT_NAMES))
+def test_a_format_can_be_named(format, tmp_path):
+    path = write(format, story().records, tmp_path / "capture")
+    assert verdicts(path, format=format) == story().expected
+
+
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+@pytest.mark.parametrize("actual", ["native", "har", "mitmproxy"])
+def test_the_wrong_format_gives_an_error_or_the_right_verdicts(format, actual, tmp_path):
+    path = write(actual, story().records, tmp_path / "capture")
+    assert check(path, format=format).errors or verdicts(path, format=format) == story().expected
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"type": "llm_call", "sessionId": "s"},
+        {"traceId": "t", "type": "call"},
+        {"trace": "t"},
+        {"turn": 1, "duration_ms": 5},
+        {"logged_at": "2026-12-01"},
+        {"log": "agent"},
+    ],
+)
+def test_a_loggers_own_fields_do_not_pass_for_another_format(fields, saved):
+    assert verdicts(saved([record | fields for record in story().records])) == story().expected
+    wrapped = [{"body": body, **fields} for body in story().bodies]
+    assert verdicts(saved(wrapped)) == story().expected

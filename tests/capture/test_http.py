@@ -1,0 +1,170 @@
+"""Routes, encodings and streams, whoever recorded them."""
+
+import gzip
+import zlib
+from base64 import b64encode
+
+import brotli
+import pytest
+import zstandard
+
+from inspector.capture.http.answer import read_answer
+from inspector.capture.http.errors import find_pasted_error
+from inspector.capture.http.routes import Route, public_url, recognise_route
+from inspector.capture.load import load
+from tests.capture.sessions import only_exchange, problems, story, verdicts
+from tests.capture.writers import wire
+from tests.capture.writers.logs import batch_results, lines
+from tests.capture.writers.proxies import flow, har_entry, har_of, tnetstring
+
+FIRST = story().records[0]
+REPLY = FIRST["response"]
+REFUSAL = story().records[2]["response"]
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/"
+VERTEX = "https://aiplatform.googleapis.com/v1/projects/p/locations/global/publishers/anthropic"
+
+
+@pytest.mark.parametrize(
+    ("url", "route"),
+    [
+        ("https://api.anthropic.com/v1/messages?beta=true", Route("messages", "claude")),
+        ("https://gateway.test/team/anthropic/v1/messages/", Route("messages", "claude")),
+        ("/v1/messages/count_tokens", Route("count_tokens", "claude")),
+        ("/v1/messages/batches/b1/results", Route("batch", "claude", results_of="b1")),
+        ("https://bedrock-mantle.eu.api.aws/anthropic/v1/messages", Route("messages", "bedrock")),
+        ("https://r.services.ai.azure.com/anthropic/v1/messages", Route("messages", "foundry")),
+        (BEDROCK + "arn%3Aaws%2Fclaude/invoke", Route("messages", "bedrock", "arn:aws/claude")),
+        (BEDROCK + "claude/converse-stream", Route("messages", "bedrock_converse", "claude")),
+        (VERTEX + "/models/claude@1:streamRawPredict", Route("messages", "vertex", "claude@1")),
+        (VERTEX + "/models/count-tokens:rawPredict", Route("count_tokens", "vertex")),
+        ("https://api.anthropic.com/v1/files", None),
+    ],
+)
+def test_routes(url, route):
+    assert recognise_route(url) == route
+
+
+def test_a_url_loses_its_credentials():
+    assert public_url("https://me:secret@host/v1/messages?key=secret") == "https://host/v1/messages"
+
+
+@pytest.mark.parametrize(
+    ("url", "body", "reply"),
+    [
+        (
+            BEDROCK + "us.anthropic.{}/invoke-with-response-stream",
+            wire.invoke_body,
+            wire.invoke_frames,
+        ),
+        (BEDROCK + "us.anthropic.{}/converse-stream", wire.converse_body, wire.converse_frames),
+        (BEDROCK + "us.anthropic.{}/converse", wire.converse_body, wire.converse_response),
+        (VERTEX + "/models/{}:rawPredict", wire.invoke_body, dict),
+    ],
+)
+def test_a_session_on_another_platform(url, body, reply, saved):
+    def entry(record):
+        moved = {"url": url.format(record["request"]["model"]), "request": body(record)}
+        made = har_entry(record | moved | {"headers": {}})
+        if not wire.succeeded(record):
+            content = {"text": wire.compact({"message": record["response"]["error"]["message"]})}
+        elif isinstance(answer := reply(record["response"]), bytes):
+            content = {"text": b64encode(answer).decode(), "encoding": "base64"}
+        else:
+            content = {"text": wire.compact(answer)}
+        made["response"]["content"] = content
+        return made
+
+    path = saved("".join(har_of(map(entry, story().records))))
+    assert verdicts(path) == story().expected
+    first, _, refused, *_ = load([path]).exchanges
+    assert first.response.reply.blocks == REPLY["content"]
+    assert refused.response.error == REFUSAL["error"]["message"]
+
+
+def test_a_batch_inside_a_capture_is_one_request_an_item(saved):
+    url = "https://api.anthropic.com/v1/messages/batches"
+    items = [{"custom_id": str(n), "params": body} for n, body in enumerate(story().bodies)]
+    created = har_entry(
+        FIRST | {"url": url, "request": {"requests": items}, "response": {"id": "b"}}
+    )
+    fetched = har_entry(FIRST | {"url": f"{url}/b/results"})
+    fetched["request"] |= {"method": "GET", "postData": None}
+    fetched["response"]["content"]["text"] = "".join(lines(batch_results(story().records)[::-1]))
+    exchanges = load([saved("".join(har_of([created, fetched])))]).exchanges
+    assert [each.response.status for each in exchanges] == [200, 200, 400, 200, 200]
+    assert {each.endpoint for each in exchanges} == {"batch"}
+    assert str(exchanges[1].place) == "capture:entry 1, item 2"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("deflate", lambda data: zlib.compress(data, wbits=-15)),
+        ("br", brotli.compress),
+        ("zstd", zstandard.compress),
+        ("br", bytes),
+        ("identity", gzip.compress),
+    ],
+)
+def test_content_encodings(encoding, compress, saved):
+    exchange = only_exchange(saved(tnetstring(flow(FIRST, encoding, compress))))
+    assert exchange.response.reply.blocks == REPLY["content"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_stream_assembles_to_its_message(newline):
+    answer = read_answer(wire.response_text(FIRST).replace("\n", newline))
+    assert (answer.body, answer.complete, answer.damage) == (REPLY, True, "")
+
+
+def test_a_later_report_replaces_the_first():
+    events = list(wire.events(REPLY | {"input_transformations": [{"type": "thinking_dropped"}]}))
+    events[-2]["input_transformations"] = []
+    assert read_answer(wire.sse(events)).body["input_transformations"] == []
+
+
+def test_a_stream_that_stops_early_is_named(saved):
+    text = wire.response_text(FIRST)
+    path = saved([FIRST | {"response": text[: text.index("signature_delta")]}])
+    assert not only_exchange(path).response.complete
+    assert load([path]).notes == ("capture:1: the response stream stops early",)
+
+
+def test_a_stream_that_ends_in_an_error():
+    error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    answer = read_answer(wire.sse([*list(wire.events(REPLY))[:4], error]), 200)
+    assert (answer.complete, answer.body["error"]) == (False, error["error"])
+
+
+def test_a_damaged_event_is_named_and_its_request_kept(saved):
+    path = saved([FIRST | {"response": wire.response_text(FIRST).replace('"ping"}', '"pi')}])
+    assert problems(path) == ["capture:1: line 5 of the response stream is damaged"]
+    assert len(load([path]).exchanges) == 1
+
+
+def test_frames_saved_as_text_are_named():
+    answer = read_answer(wire.invoke_frames(REPLY).decode("utf-8", "replace"))
+    assert "saves it as text" in answer.damage
+
+
+def test_an_exception_frame():
+    frame = wire.frame("validationException", {"message": "No."}, ":exception-type")
+    assert read_answer(frame).body["error"] == {"type": "validationException", "message": "No."}
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        wire.compact(REFUSAL),
+        f"anthropic.BadRequestError: Error code: 400 - {REFUSAL}",
+        f"API Error: 400 {wire.compact(REFUSAL)}",
+        wire.compact({"error": {"message": f"AnthropicException - {wire.compact(REFUSAL)}"}}),
+        REFUSAL["error"]["message"].replace(". ", ".\n"),
+    ],
+)
+def test_a_pasted_400(paste, saved):
+    assert find_pasted_error(paste) == REFUSAL["error"]["message"]
+    (problem,) = problems(saved(paste))
+    assert "`thinking-inspector explain` reads such an error" in problem

@@ -1,0 +1,6 @@
+from tests.capture import mutation
+
+
+def test_damaged_captures_give_no_traceback_and_no_hang(tmp_path):
+    samples = mutation.samples()
+    assert mutation.run(tmp_path, samples, seed=1, seconds=20, most=600) > len(samples)

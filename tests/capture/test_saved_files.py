@@ -1,0 +1,201 @@
+"""A file as people really save it gives the same result as the clean one."""
+
+import gzip
+import io
+import json
+import sys
+import zipfile
+
+import pytest
+
+from inspector.capture.load import load
+from tests.capture.sessions import problems, story, verdicts
+from tests.capture.writers import FOLDERS, as_bytes, write
+from tests.synthetic import Session
+
+TEXT_FORMATS = [
+    "native",
+    "har",
+    "claude-trace",
+    "claude-tap-bundle",
+    "claude-tap-export",
+    "claude-code",
+    "litellm",
+    "bedrock-cloudwatch",
+    "batch",
+    "python-log",
+    "curl",
+    "vcr",
+    "vcr-httpmock",
+]
+LINE_FORMATS = ["native", "claude-trace", "claude-tap", "claude-code", "litellm", "bedrock-log"]
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files:
+            archive.writestr(
+                name, data if isinstance(data, bytes) else data.encode("utf-8", "backslashreplace")
+            )
+    return buffer.getvalue()
+
+
+PACKINGS = {
+    "gzip": gzip.compress,
+    "zip": lambda data: zipped([("logs/a", data), ("__MACOSX/logs/._a", b"\0\5")]),
+}
+SAVINGS = {
+    **PACKINGS,
+    "byte-order mark": lambda data: b"\xef\xbb\xbf" + data,
+    "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "powershell": lambda data: data.decode().replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda data: data.decode().encode("utf-16-be"),
+    "blank lines around": lambda data: b"\n\n" + data + b"\n \n",
+    "no last newline": bytes.rstrip,
+}
+LAYOUTS = {
+    "array": json.dumps,
+    "pretty array": lambda rows: json.dumps(rows, indent=2),
+    "pretty objects": lambda rows: "\n".join(json.dumps(row, indent=2) for row in rows),
+    "no separator": lambda rows: "".join(map(json.dumps, rows)),
+    "blank lines": lambda rows: "\n\n".join(map(json.dumps, rows)),
+    "sorted keys": lambda rows: "\n".join(json.dumps(row, sort_keys=True) for row in rows),
+    "log prefix": lambda rows: "".join(f"12:00:01 INFO {json.dumps(row)}\n" for row in rows),
+    "code fence": lambda rows: "```json\n" + "\n".join(map(json.dumps, rows)) + "\n```\n",
+}
+
+
+def rows_of(format):
+    return [json.loads(line) for line in as_bytes(format, story().records).splitlines()]
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("format", TEXT_FORMATS)
+def test_text_however_it_was_saved(format, saving, saved):
+    path = saved(SAVINGS[saving](as_bytes(format, story().records)))
+    assert verdicts(path) == story().expected
+    assert all(exchange.record() for exchange in load([path]).exchanges)
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("format", ["mitmproxy", "claude-tap-sqlite"])
+def test_binary_files_packed(format, packing, saved):
+    path = saved(PACKINGS[packing](as_bytes(format, story().records)))
+    assert verdicts(path) == story().expected
+    assert all(exchange.record() for exchange in load([path]).exchanges)
+
+
+@pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "claude-tap-sqlite", "vcr"])
+def test_standard_input(format, monkeypatch):
+    piped = io.TextIOWrapper(io.BytesIO(as_bytes(format, story().records)))
+    monkeypatch.setattr(sys, "stdin", piped)
+    assert verdicts("-") == story().expected
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("format", LINE_FORMATS)
+def test_records_however_they_are_laid_out(format, layout, saved):
+    assert verdicts(saved(LAYOUTS[layout](rows_of(format)))) == story().expected
+
+
+@pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "litellm", "claude-tap"])
+def test_newest_first(format, tmp_path):
+    path = write(format, story().records[::-1], tmp_path / "capture")
+    assert verdicts(path) == story().expected
+
+
+def test_bare_bodies_newest_first(saved):
+    assert verdicts(saved(story().bodies[::-1])) == story().expected
+
+
+@pytest.mark.parametrize("format", FOLDERS)
+def test_a_zipped_folder(format, saved):
+    assert verdicts(saved(zipped(FOLDERS[format](story().records)))) == story().expected
+
+
+def test_numbered_bodies_are_in_the_order_of_their_numbers(tmp_path):
+    capture = load([write("numbered-bodies", Session().turns(11).records, tmp_path)])
+    assert [each.place.file for each in capture.exchanges][8:] == [
+        "9-request.json",
+        "10-request.json",
+        "11-request.json",
+    ]
+    assert all(each.response for each in capture.exchanges)
+
+
+def test_header_names_in_any_case_and_bodies_as_strings(saved):
+    rows = [
+        {
+            "headers": {"Anthropic-BETA": record["headers"]["anthropic-beta"]},
+            "request": json.dumps(record["request"]),
+            "status": str(record["status"]),
+            "response": json.dumps(record["response"]),
+        }
+        for record in story().records
+    ]
+    path = saved(rows)
+    assert verdicts(path) == story().expected
+    assert all(each.betas == set(story().betas) for each in load([path]).exchanges)
+
+
+@pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "claude-trace", "vcr", "curl"])
+def test_other_traffic_is_counted_and_passed_over(format, tmp_path):
+    first, *rest = story().records
+    chat = {"model": "gpt-5", "messages": [{"role": "user", "content": "Hi"}]}
+    others = [
+        first | {"url": "https://api.openai.com/v1/chat/completions", "request": chat},
+        first | {"url": "https://api.anthropic.com/api/event_logging", "request": {"events": []}},
+    ]
+    path = write(format, [first, *others, *rest], tmp_path / "capture")
+    assert verdicts(path) == story().expected
+    assert "capture: passed over 2 records of other traffic" in load([path]).notes
+
+
+@pytest.mark.parametrize(
+    ("format", "problem"),
+    [
+        ("native", "capture:5: the last record is cut short"),
+        ("claude-trace", "capture:5: the last record is cut short"),
+        ("har", "capture:entry 5: the last record is cut short"),
+        ("mitmproxy", "capture:flow 5: the last flow is cut short"),
+        ("python-log", "capture:13: the logged value is cut short or damaged"),
+    ],
+)
+def test_a_cut_file_loads_up_to_the_cut(format, problem, saved):
+    path = saved(as_bytes(format, story().records)[:-700])
+    assert problems(path) == [problem]
+    assert len(load([path]).exchanges) == 4
+
+
+@pytest.mark.parametrize(
+    ("format", "place"),
+    [
+        ("native", "capture:3"),
+        ("har", "capture:entry 3"),
+        ("mitmproxy", "capture:flow 3"),
+        ("python-log", "capture:7"),
+    ],
+)
+def test_a_damaged_record_is_named_and_the_rest_loads(format, place, saved):
+    damage = b"Tues',\1\1" if format == "python-log" else b"Tues\\q\1\1"
+    path = saved(as_bytes(format, story().records).replace(b"Tuesday.", damage, 1))
+    capture = load([path])
+    assert [str(problem.place) for problem in capture.problems] == [place]
+    assert len(capture.exchanges) == 4
+
+
+def test_a_cut_gzip_file_loads_up_to_the_cut(saved):
+    whole = as_bytes("native", Session().turns(30).records)
+    capture = load([saved(gzip.compress(whole)[:-200])])
+    assert 20 < len(capture.exchanges) < 30
+    assert "capture: the compressed data is cut short or damaged" in map(str, capture.problems)
+
+
+def test_a_link_out_of_the_folder_is_not_followed(tmp_path, saved):
+    outside = saved(story().records, "outside")
+    saved(story().records[:1], "folder/inside")
+    (tmp_path / "folder/link").symlink_to(outside)
+    capture = load([tmp_path / "folder"])
+    assert len(capture.exchanges) == 1
+    assert capture.notes == ("link: passed over: it is a link that leads out of the folder",)
