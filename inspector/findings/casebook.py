@@ -29,7 +29,7 @@ class _Case:
             conversation=self.conversation,
             occurrences=tuple(self.occurrences.values()),
             headline=clue.headline,
-            details=tuple(clue.details),
+            details=(*clue.details, *clue.costly_details()),
             looks_like=clue.looks_like,
             blocks=tuple(self.blocks),
             recorded=clue.recorded,

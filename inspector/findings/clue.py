@@ -23,6 +23,8 @@ class Clue(Struct, eq=False, kw_only=True):
     floor: Breaks = "cache"
     """What it breaks even if it costs no block."""
     details: list[str] = []
+    costly_details: Callable[[], list[str]] = list
+    """Worked out only for the first clue of a finding."""
     looks_like: Look = ""
     site: Hashable = None
     """With the cause, equal for edits that the same code makes again and again."""

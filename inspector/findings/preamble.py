@@ -1,12 +1,15 @@
 """Edits to `system` and `tools`."""
 
-from inspector.base.jsonio import dumps
+from functools import partial
+
+from inspector.base.jsonio import JsonObject, dumps
 from inspector.base.sequences import shared_prefix
 from inspector.binding.verdict import Verdict
 from inspector.findings.clue import Clue
 from inspector.findings.evidence import preamble_evidence, tool_order_evidence
 from inspector.findings.looks import looks_like, text_of
 from inspector.findings.wording import listed
+from inspector.prompt.normal import normal_tool
 from inspector.prompt.preamble import System, Toolset
 
 
@@ -86,14 +89,25 @@ def _tools_clue(old: Toolset, new: Toolset, referenced: frozenset[str]) -> Clue 
         site=tuple(map(bool, by_verb.values())),
     )
     if by_verb["redefined"] == differing:
-        old_text, new_text = (
-            dumps(side.by_name[differing[0]].value, sort=True, indent=True).decode()
-            for side in (old, new)
-        )
+        pair = [normal_tool(side.by_name[differing[0]].value) for side in (old, new)]
+        old_text, new_text = (dumps(tool, sort=True, indent=True).decode() for tool in pair)
+        if len(old_text) == len(new_text):
+            clue.costly_details = partial(_reordered_lists, *pair)
         clue.cause, clue.site = "tool_schema_changed", tuple(differing)
         clue.looks_like = looks_like(old_text, new_text)[0]
         clue.habit = clue.looks_like == "clock"
     return clue
+
+
+def _reordered_lists(old: JsonObject, new: JsonObject) -> list[str]:
+    if sorted(dumps(old)) != sorted(dumps(new)):
+        return []
+    # Imported late: it takes as long as all the rest of a small check.
+    from deepdiff import DeepDiff
+
+    if DeepDiff(old, new, ignore_order=True, report_repetition=True, max_passes=0):
+        return []
+    return ["Only the order inside a list differs, as when it is built from a set. Sort it."]
 
 
 def _order_clue(then: Verdict, now: Verdict) -> Clue | None:

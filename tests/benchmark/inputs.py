@@ -17,7 +17,7 @@ MODEL = "claude-fable-5-1"
 _WORDS = (
     "self return import value index config request error result buffer async await None len( "
     '"key": path.join() {} [0] = == if for in def class raise # the a of to naïve → \\d+'
-).split()
+)
 _MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -27,6 +27,8 @@ class Shape:
     result_bytes: int = 2900
     """The mean size of a tool result. The default makes 600 requests about 700 MB."""
     conversations: int = 1
+    tools: int = 12
+    prose: bool = False
     envelopes: bool = False
     messages_first: bool = False
     system_edits: int = 3
@@ -64,15 +66,23 @@ def write_as(format, path, shape, seed):
     return writers.write(format, (known | orjson.loads(line) for line in lines(shape, seed)), path)
 
 
+def corpus(chance, size, prose=False):
+    """At least `size` characters that look like code, or like prose, which parses faster."""
+    words = [word for word in _WORDS.split() if not prose or (word.isascii() and word.isalpha())]
+    rows = (" ".join(chance.choices(words, k=9)) for _ in range(size // 35))
+    if prose:
+        return ". ".join(rows)
+    return "".join(f"{' ' * chance.choice((0, 4, 8))}{row}\n" for row in rows)
+
+
 class _Agent:
     def __init__(self, shape, chance, number):
         self._shape, self._chance = shape, chance
-        self._corpus = "".join(
-            " " * chance.choice((0, 4, 8)) + " ".join(chance.choices(_WORDS, k=9)) + "\n"
-            for _ in range(max(shape.result_bytes // 10, 300))
-        )
+        self._corpus = corpus(chance, max(5 * shape.result_bytes, 15_000), shape.prose)
         self.system = self.text(2 * min(shape.result_bytes, 4000))
-        self._tools = [tool(f"tool_{n}", self.text(shape.result_bytes // 10)) for n in range(12)]
+        self._tools = [
+            tool(f"tool_{n}", self.text(shape.result_bytes // 10)) for n in range(shape.tools)
+        ]
         self._messages, self._spellings = [], []
         self._append("user", [{"type": "text", "text": f"Task {number}: {self.text(300)}"}])
 
