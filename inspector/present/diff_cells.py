@@ -96,6 +96,9 @@ class TextColumn:
         stop = data.find(b"\n", start, stop) + 1 or stop
         if _ONE_CELL_EACH.fullmatch(data, start, stop):
             return stop
+        whole_line = stop == limit or data[stop - 1] == ord("\n")
+        if whole_line and _cells(data[start:stop]) <= self.width:
+            return stop
         room, stop = self.width, start
         while stop < limit and (stop == start or data[stop - 1] != ord("\n")):
             end = stop + 1
@@ -227,8 +230,8 @@ def _drawn(text: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _cells(character: bytes) -> int:
-    return cell_len(_drawn(character.decode("utf-8", "backslashreplace")))
+def _cells(text: bytes) -> int:
+    return cell_len(_drawn(text.decode("utf-8", "backslashreplace")))
 
 
 def _word_start(data: bytes, offset: int, floor: int, ceiling: int) -> int:
