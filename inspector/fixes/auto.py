@@ -7,7 +7,6 @@ from inspector.findings.diagnosis import Diagnosis
 from inspector.fixes.catalog import AUTOMATIC
 from inspector.fixes.fix import Fix
 from inspector.fixes.library import replay_verbatim, strip_failing
-from inspector.fixes.score import lost_blocks
 from inspector.fixes.whatif import NotApplicableError, WhatIf
 
 
@@ -18,8 +17,8 @@ def fix_everything(start: WhatIf) -> WhatIf:
         cured = _cured(_with(cured, replay_verbatim.FIX))
     fixed = _stripped(cured)
     # A cure can cost more than it saves, as a summary of a long history for one cut turn does.
-    if cured is not start and _lost(fixed) > _lost(start):
-        return min(fixed, _stripped(start), key=lambda each: (not each.passes, _lost(each)))
+    if cured is not start and fixed.score.lost > start.score.lost:
+        return min(fixed, _stripped(start), key=lambda each: (not each.passes, each.score.lost))
     return fixed
 
 
@@ -44,10 +43,6 @@ def _with(whatif: WhatIf, fix: Fix) -> WhatIf:
     with suppress(NotApplicableError):
         return whatif.then(fix)
     return whatif
-
-
-def _lost(whatif: WhatIf) -> int:
-    return len(lost_blocks(whatif.original, whatif.diagnosis))
 
 
 def _stripped_after_a_400(diagnosis: Diagnosis) -> bool:

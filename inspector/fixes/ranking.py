@@ -1,7 +1,7 @@
 """The fixes for a finding, each tried on the whole session and ranked by what it keeps."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.catalog import fixes_for
 from inspector.fixes.fix import Fix, Snippets
-from inspector.fixes.score import Score, saved, score
+from inspector.fixes.score import Score, saved
 from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf
 
 
@@ -68,10 +68,6 @@ class Ranker:
         self._start = start
         self._trials: dict[Fix, _Trial | str] = {}
 
-    @cached_property
-    def before(self) -> Score:
-        return score(self._start.original, self._start.diagnosis)
-
     def tried(self, finding: Finding) -> Iterator[RankedFix]:
         """One at a time, so that a caller can give up between two."""
         for fix in fixes_for(finding):
@@ -87,7 +83,7 @@ class Ranker:
                 kept=trial.score.kept,
                 lost=trial.score.lost,
                 failing_requests=trial.score.failing_requests,
-                cache_restarts=(self.before.cache_restarts, trial.score.cache_restarts),
+                cache_restarts=(self._start.score.cache_restarts, trial.score.cache_restarts),
                 needs=trial.applied.betas,
                 warnings=trial.applied.warnings,
                 stand_ins=trial.applied.stand_ins,
@@ -99,11 +95,7 @@ class Ranker:
             fixed = start.then(fix)
         except NotApplicableError as reason:
             return str(reason)
-        return _Trial(
-            fixed.applied[-1],
-            score(start.original, fixed.diagnosis),
-            saved(start.diagnosis, fixed.diagnosis),
-        )
+        return _Trial(fixed.applied[-1], fixed.score, saved(start.diagnosis, fixed.diagnosis))
 
 
 def ranked_fixes(diagnosis: Diagnosis, finding: Finding) -> list[RankedFix]:

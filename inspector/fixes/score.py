@@ -28,7 +28,7 @@ class Score(Struct, frozen=True):
 
 def score(original: Diagnosis, simulated: Diagnosis) -> Score:
     then, verdicts = _Names(original), simulated.verdicts
-    lost = lost_blocks(original, simulated)
+    lost = _lost(original, simulated, unless=SURVIVING)
     sent = set().union(*(then.of(verdict, REPLAYED) for verdict in original.verdicts))
     pairs = counterparts(original, simulated)
     started_afresh = sum(bool(before.baseline) and not after.baseline for before, after in pairs)
@@ -40,9 +40,7 @@ def score(original: Diagnosis, simulated: Diagnosis) -> Score:
     )
 
 
-def lost_blocks(
-    original: Diagnosis, simulated: Diagnosis, unless: Fates = SURVIVING
-) -> set[Hashable]:
+def _lost(original: Diagnosis, simulated: Diagnosis, unless: Fates) -> set[Hashable]:
     """Those that a captured request sent, and whose fate in its rewritten self is another."""
     then, now = _Names(original), _Names(simulated)
     lost: set[Hashable] = set()
@@ -57,7 +55,7 @@ def saved(original: Diagnosis, simulated: Diagnosis) -> Counter[Finding]:
     Another cause may still fail such a block later, but the fix itself must not drop it.
     """
     then, now = _Names(original), _Names(simulated)
-    omitted = lost_blocks(original, simulated, unless=REPLAYED)
+    omitted = _lost(original, simulated, unless=REPLAYED)
     waiting = {finding: set(finding.blocks) for finding in original.findings}
     counts: Counter[Finding] = Counter()
     for before, after in counterparts(original, simulated):

@@ -16,7 +16,7 @@ from inspector.fixes.exchanges import rewritten_exchanges
 from inspector.fixes.fix import Fix
 from inspector.fixes.hazards import hazards
 from inspector.fixes.rewrite import Rewrite
-from inspector.fixes.score import counterparts
+from inspector.fixes.score import Score, counterparts, score
 from inspector.fixes.steps import Step, steps_of
 
 # Each round settles at least the first failure of every conversation. Two are nearly always enough.
@@ -50,6 +50,10 @@ class WhatIf:
     @cached_property
     def steps(self) -> list[Step]:
         return steps_of(self.diagnosis.verdicts)
+
+    @cached_property
+    def score(self) -> Score:
+        return score(self.original, self.diagnosis)
 
     @property
     def label(self) -> str:

@@ -10,15 +10,13 @@ from inspector.findings.finding import Finding
 from inspector.fixes.auto import fix_everything
 from inspector.fixes.fix import Fix
 from inspector.fixes.ranking import Ranker
-from inspector.fixes.score import Score, counterparts, score
+from inspector.fixes.score import counterparts
 from inspector.fixes.whatif import NotApplicableError, WhatIf
 
 
 class Preview(Struct, frozen=True):
     start: WhatIf
     whatif: WhatIf
-    before: Score
-    after: Score
     number: int
     """The request that `diff` is of."""
     diff: Diff
@@ -72,12 +70,11 @@ class Stage:
             for before, after in counterparts(start.diagnosis, whatif.diagnosis)
             if _parts(before) != _parts(after)
         ]
-        after_score = score(start.original, whatif.diagnosis)
         if not changed:
-            return Preview(start, whatif, self.ranker.before, after_score, near, Diff(()))
+            return Preview(start, whatif, near, Diff(()))
         old, new = next((pair for pair in changed if pair[0].number >= near), changed[0])
         diff = diff_requests(old.request, new.request)
-        return Preview(start, whatif, self.ranker.before, after_score, old.number, diff)
+        return Preview(start, whatif, old.number, diff)
 
 
 class Workshop:

@@ -25,7 +25,7 @@ _MOST_REMAINING = 10
 
 
 def whatif_lines(
-    whatif: WhatIf, before: Score, after: Score, width: int, language: Language | None = None
+    whatif: WhatIf, before: Score, width: int, language: Language | None = None
 ) -> list[Line]:
     if not whatif.applied:
         return wrap_all([[Span("No fix was applied.", "title")], *result_lines(whatif)], width)
@@ -34,7 +34,7 @@ def whatif_lines(
         lines += [[], *applied_lines(applied)]
         if language:
             lines += indented(snippet_lines(applied.fix.snippets, language))
-    lines += [[], *comparison_lines(before, after), [], *result_lines(whatif)]
+    lines += [[], *comparison_lines(before, whatif.score), [], *result_lines(whatif)]
     return wrap_all(lines, width, hanging=2)
 
 

@@ -57,11 +57,11 @@ def action_row(title: str, key: str) -> Line:
 
 def preview_lines(found: Preview, language: Language, width: int, carets: bool) -> list[Line]:
     added = found.whatif.applied[len(found.start.applied) :]
-    before, after = found.before, found.after
+    before, after = found.start.score, found.whatif.score
     lines = [
         [
             Span(f"Keeps {after.kept:,} of {counted(after.kept + after.lost, 'block')}", "title"),
-            Span(f", from {before.kept:,}. ", "muted"),
+            Span(f" (before: {before.kept:,}). ", "muted"),
             Span(f"{cache_effect(before.cache_restarts, after.cache_restarts)}."),
         ]
     ]

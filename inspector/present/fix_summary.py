@@ -9,12 +9,12 @@ from inspector.fixes.whatif import Applied, WhatIf
 from inspector.present.summary import as_json
 
 
-def whatif_json(whatif: WhatIf, before: Score, after: Score) -> JsonObject:
+def whatif_json(whatif: WhatIf, before: Score) -> JsonObject:
     return as_json(whatif.diagnosis) | {
         "simulated": True,
         "applied": [_applied(each) for each in whatif.applied],
         "before": before,
-        "after": after,
+        "after": whatif.score,
         "caveats": whatif.caveats(),
     }
 

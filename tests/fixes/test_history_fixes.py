@@ -3,7 +3,6 @@
 import pytest
 
 from inspector.fixes.library.cut import cut
-from inspector.fixes.score import score
 from tests.fixes.fixing import applied, cured, on, records_of, warnings_of, why_not
 from tests.fixes.referee import CLEAR_AT, all_blocks, thinking_in
 from tests.synthetic import Session, call, redacted, say, system_message, think, user
@@ -42,8 +41,7 @@ def trimmed():
 
 
 def lost(session, *fixes):
-    whatif = applied(session, *fixes)
-    return score(whatif.original, whatif.diagnosis).lost
+    return applied(session, *fixes).score.lost
 
 
 @pytest.mark.parametrize(
@@ -159,7 +157,7 @@ def test_a_reply_is_sent_back_as_received():
     session = Session()
     reply = session.turn(think(), say("Looking."), call("read_file"))["response"]["content"]
     session.turns(1).messages[1]["content"].pop(1)
-    assert cured(session.turns(1), "replay-verbatim")[-1]["messages"][1]["content"] == reply
+    assert cured(session.turns(1), "auto")[-1]["messages"][1]["content"] == reply
 
 
 def test_a_gap_is_filled_or_stripped_from():

@@ -156,7 +156,7 @@ async def test_a_repair_is_of_the_captured_request_after_a_fix_has_added_one():
         tab.app.pane.show(tab.app.pane._workshop.diagnosis, 7)
         await tab.settle()
         await tab.press("s")
-        assert tab.text("details").startswith("Request 6 ")
+        assert "\nRequest 6 " in tab.text("details")
         assert "Stand-in" not in tab.text("details")
 
 

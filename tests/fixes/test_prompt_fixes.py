@@ -153,9 +153,17 @@ def test_a_file_is_delivered_only_in_results_with_a_new_id_for_each_version():
     assert "Be brief." in str(last["system"])
 
 
+def test_a_file_that_joins_the_first_message_later_is_delivered_from_then_on():
+    session = Session().turns(2)
+    session.messages[0]["content"].append(say("# NOTES.md\n- Use tabs."))
+    bodies = cured(session.turns(2), "file-as-result")
+    assert [str(body).count("Use tabs") for body in bodies] == [0, 0, 1, 1]
+    assert "task 1" in str(bodies[-1]["messages"][0])
+
+
 def test_a_file_needs_a_tool_that_reads():
     session = ticking("9:00", "9:01", tools=[tool("deploy")])
-    assert why_not(session, "file-as-result") == "No declared tool reads files."
+    assert why_not(session, "file-as-result") == "A request declares no tool that reads files."
 
 
 def test_auto_leaves_a_file_in_its_role_and_names_the_safer_fix():

@@ -8,7 +8,6 @@ import pytest
 from inspector.base.errors import InputError
 from inspector.fixes.catalog import FIXES
 from inspector.fixes.repair.strategies import STRATEGIES, repair
-from inspector.fixes.score import score
 from inspector.fixes.whatif import NotApplicableError
 from tests.findings.diagnosing import diagnosed
 from tests.fixes import referee
@@ -53,8 +52,7 @@ def test_auto_leaves_a_session_clean_and_no_worse_off(seed):
     wanted = [body for body in session.bodies if "compaction" not in body]
     assert list(map(referee.tools_offered, bodies)) == list(map(referee.tools_offered, wanted))
     assert not any("Please" in str(referee.all_blocks(body, "system")) for body in bodies)
-    before, after = (score(start.original, each.diagnosis) for each in (start, whatif))
-    assert after.lost <= before.lost
+    assert whatif.score.lost <= start.score.lost
     assert applied(whatif, "auto") is whatif
     assert applied(records_of(whatif)).passes
 

@@ -22,7 +22,6 @@ from inspector.fixes.library.cut import cut
 from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.ranking import ranked_fixes
 from inspector.fixes.saving import save_whatif
-from inspector.fixes.score import score
 from inspector.fixes.whatif import NotApplicableError, WhatIf
 from inspector.present.check import conclusion
 from inspector.present.fix import LANGUAGES, ranking_lines, whatif_lines
@@ -80,15 +79,15 @@ def run(arguments: Namespace) -> int:
     if not fixes:
         _print_ranking(diagnosis, arguments)
         return _exit_code(diagnosis)
-    whatif = _apply(WhatIf(diagnosis), fixes)
+    captured = WhatIf(diagnosis)
+    whatif = _apply(captured, fixes)
     if arguments.output:
         save_whatif(whatif, arguments.output, inputs=inputs, force=arguments.force)
-    before, after = score(diagnosis, diagnosis), score(diagnosis, whatif.diagnosis)
     code = _exit_code(whatif.diagnosis)
     if arguments.json:
-        output.print_json(whatif_json(whatif, before, after) | {"exit_code": code})
+        output.print_json(whatif_json(whatif, captured.score) | {"exit_code": code})
     else:
-        output.print_lines(whatif_lines(whatif, before, after, output.width(), arguments.code))
+        output.print_lines(whatif_lines(whatif, captured.score, output.width(), arguments.code))
     return code
 
 

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from inspector.base.jsonio import JsonObject, object_at, text_at
 from inspector.base.sequences import shared_prefix
-from inspector.fixes.content import Blocks, text_block
+from inspector.fixes.content import Blocks, text_block, unmarked
 from inspector.fixes.draft import Draft
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
 from inspector.fixes.steps import Step
+from inspector.fixes.trims import added_blocks
 from inspector.prompt.preamble import Tool, Toolset
+from inspector.prompt.request import Request
 
 _READS = re.compile(r"read|view|open|memory|notes|(?<![a-z])cat(?![a-z])", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:md|mdc|txt|rst)\b")
@@ -20,41 +24,63 @@ _Lines = list[tuple[int, str]]
 """Each line of some blocks, with the index of its block."""
 
 
+class _File(Struct, frozen=True):
+    in_system: bool
+    versions: dict[int, str]
+    """Its text, by the digest of the `system` or the first message that holds it."""
+    rest: Blocks
+    """What is sent in the place of each of those."""
+
+
 def apply(rewrite: Rewrite) -> None:
     conversations: dict[int, list[Step]] = {}
     for step in rewrite.steps:
         conversations.setdefault(step.verdict.conversation, []).append(step)
-    margins = {number: _margins(steps) for number, steps in conversations.items()}
-    delivered: dict[int, str | None] = {}
+    # The prompt has to be the same throughout, so it is all of a conversation or none of it.
+    files = {
+        number: file
+        for number, steps in conversations.items()
+        if (file := _find(steps))
+        and not any(rewrite.is_blocked(_obstacle(step.verdict.request)) for step in steps)
+    }
+    delivered: dict[int, str] = {}
     for draft in rewrite:
-        known = delivered[draft.base.number] if draft.base and not draft.lost_notes else None
-        found = margins[draft.verdict.conversation]
-        if found and not rewrite.is_blocked(_obstacle(draft)):
-            text = _take_out(draft, *found)
-            if text != known and draft.takes_user_text:
-                _deliver(draft, text, "system" if found[0] else "message")
+        known = delivered[draft.base.number] if draft.base and not draft.lost_notes else ""
+        if file := files.get(draft.verdict.conversation):
+            text = _take_out(draft, file)
+            if text is not None and text != known and draft.takes_user_text:
+                _deliver(draft, text, "system" if file.in_system else "message")
                 known = text
         delivered[draft.number] = known
 
 
-def _margins(steps: Sequence[Step]) -> tuple[bool, int, int] | None:
-    """Whether the file is in `system`, and how many lines stand ahead of it and after it."""
-    systems = {step.verdict.request.system.digest: step.verdict.request.system for step in steps}
-    edited = [(old, new) for step in steps for e, old, new in step.changes() if not e.after.start]
-    in_system = len(systems) > 1
-    holders = list(systems.values()) if in_system else [each for pair in edited for each in pair]
-    versions = [[line for _, line in _lines(holder.blocks)] for holder in holders]
-    if not versions:
+def _find(steps: Sequence[Step]) -> _File | None:
+    """The file is the paragraphs that differ between the versions of a prompt."""
+    systems = (step.verdict.request.system for step in steps)
+    holders = {system.digest: system.blocks for system in systems}
+    in_system = len(holders) > 1
+    if not in_system:
+        holders = {
+            message.digest: list(map(unmarked, message.blocks))
+            for step in steps
+            for edit, old, new in step.changes()
+            if edit.after.start == 0 and new.role == "user" and added_blocks(old, new) == []
+            for message in (old, new)
+        }
+    if not holders:
         return None
-    first = versions[0]
-    head = min(shared_prefix(first, each) for each in versions)
-    tail = min(shared_prefix(first[head:][::-1], each[head:][::-1]) for each in versions)
-    # The unchanged lines of the same paragraph are part of the file.
+    lines = {digest: [line for _, line in _lines(blocks)] for digest, blocks in holders.items()}
+    first = next(iter(lines.values()))
+    head = min(shared_prefix(first, each) for each in lines.values())
+    tail = min(shared_prefix(first[head:][::-1], each[head:][::-1]) for each in lines.values())
     while head and first[head - 1].strip():
         head -= 1
     while tail and first[-tail].strip():
         tail -= 1
-    return in_system, head, tail
+    versions = {
+        key: "\n".join(each[head : len(each) - tail]).strip() for key, each in lines.items()
+    }
+    return _File(in_system, versions, _without(next(iter(holders.values())), head, tail))
 
 
 def _lines(blocks: Blocks) -> _Lines:
@@ -62,14 +88,14 @@ def _lines(blocks: Blocks) -> _Lines:
     return [
         (index, line)
         for index, block in enumerate(blocks)
-        for line in (*text_at(block, "text").split("\n"), "")
+        for line in (*text_at(block, "text").strip().split("\n"), "")
     ]
 
 
-def _obstacle(draft: Draft) -> str:
-    if text_at(draft.params.get("thinking"), "type") == "enabled":
+def _obstacle(request: Request) -> str:
+    if text_at(request.params.get("thinking"), "type") == "enabled":
         return "Manual thinking refuses a tool call that the client wrote."
-    return "" if _reader(draft.tools) else "No declared tool reads files."
+    return "" if _reader(request.tools) else "A request declares no tool that reads files."
 
 
 def _reader(tools: Toolset) -> Tool | None:
@@ -77,24 +103,30 @@ def _reader(tools: Toolset) -> Tool | None:
     return next((tool for tool in usable if _READS.search(tool.name)), None)
 
 
-def _take_out(draft: Draft, in_system: bool, head: int, tail: int) -> str:
-    blocks = draft.system.blocks if in_system else draft.messages[0].blocks
+def _without(blocks: Blocks, head: int, tail: int) -> Blocks:
+    """Only so many lines of each end, and a pointer to the file."""
     lines = _lines(blocks)
-    stop = len(lines) - tail
-    rest = [*lines[:head], (lines[min(head, len(lines) - 1)][0] if lines else 0, _POINTER)]
-    rest += lines[stop:]
+    rest = lines[:head] + lines[len(lines) - tail :]
     kept = []
-    for index, block in enumerate(blocks or [text_block("")]):
-        text = "\n".join(line for owner, line in rest if owner == index).strip()
+    for index, block in enumerate(blocks):
         if block.get("type") != "text":
             kept.append(block)
-        elif text:
+        elif text := "\n".join(line for owner, line in rest if owner == index).strip():
             kept.append({**block, "text": text})
-    if in_system:
-        draft.system = draft.bench.system(kept)
-    else:
-        draft.update(0, instead=draft.bench.message({**draft.messages[0].value, "content": kept}))
-    return "\n".join(line for _, line in lines[head:stop]).strip()
+    return [*kept, text_block(_POINTER)]
+
+
+def _take_out(draft: Draft, file: _File) -> str | None:
+    """The file's text. None where the first message has become another one, such as a summary."""
+    if file.in_system:
+        text = file.versions[draft.system.digest]
+        draft.system = draft.bench.system(file.rest)
+        return text
+    for first in draft.messages[:1]:
+        if first.digest in file.versions:
+            draft.update(0, instead=draft.bench.message({**first.value, "content": file.rest}))
+            return file.versions[first.digest]
+    return None
 
 
 def _deliver(draft: Draft, text: str, source: str) -> None:

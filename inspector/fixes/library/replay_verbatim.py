@@ -39,6 +39,8 @@ def _restore(rewrite: Rewrite, draft: Draft, at: int) -> None:
     elif not _continues_a_pause(draft, index):
         draft.update(index, instead=draft.bench.unmarked(received))
         draft.drop(range(index + 1, stop))
+        if sent.digest != received.digest:
+            rewrite.warn("If a reply was changed on purpose, say so in a new user message instead.")
 
 
 def _differs(draft: Draft, sent: Message, turn: Turn) -> bool:
@@ -86,6 +88,7 @@ FIX = Fix(
     "also thinking with no text.",
     causes=(
         "reply_rewritten",
+        "message_rewritten",
         "tool_use_rewritten",
         "predecessor_missing",
         "predecessor_restored",

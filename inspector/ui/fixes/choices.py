@@ -33,11 +33,12 @@ _ABOUT = {
     "remove": "Remove a secret or injected text everywhere, with all thinking after its first "
     "appearance, and list the tool calls made since. A repair then removes it too.",
 }
+_NOT_SIMULATED = "A repair starts from the capture. Of the what-if, only removed text counts."
 _STRATEGIES: dict[str, Strategy] = {"repair": "auto", "restore": "restore"}
 
 
 class Details(Struct, frozen=True):
-    """One of the fields is set."""
+    """One of the fields is set, and with a repair maybe `text` too."""
 
     preview: Preview | None = None
     repair: Repair | None = None
@@ -50,7 +51,8 @@ class Details(Struct, frozen=True):
             return preview_lines(self.preview, language, width, carets)
         if self.repair:
             restore = f"“{_TITLES['restore']}”"
-            return repair_lines(self.repair, width, carets=carets, how_to_restore=restore)
+            lines = repair_lines(self.repair, width, carets=carets, how_to_restore=restore)
+            return wrap_all([[Span(self.text, "muted")]] if self.text else [], width) + lines
         if self.inapplicable:
             return inapplicable_lines(self.inapplicable, language, width)
         if self.applied:
@@ -84,7 +86,7 @@ def choice_row(choice: Choice, finding: Finding | None, number: int, key: str) -
 
 
 def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: list[str]) -> Details:
-    """Slow. A repair starts from the capture, whatever has been simulated."""
+    """Slow."""
     try:
         if isinstance(choice, RankedFix):
             if choice.why_not:
@@ -96,7 +98,8 @@ def work_out(choice: Choice, stage: Stage, number: int, near: int, removed: list
             return Details(applied=stage.whatif)
         if choice in _STRATEGIES:
             original, number = stage.whatif.original, stage.captured_number(number)
-            return Details(repair=repair(original, number, _STRATEGIES[choice], remove=removed))
+            done = repair(original, number, _STRATEGIES[choice], remove=removed)
+            return Details(repair=done, text=_NOT_SIMULATED if stage.whatif.applied else "")
     except (InputError, NotApplicableError) as reason:
         text = str(reason).removesuffix(".")
         return Details(text=f"{text[:1].upper()}{text[1:]}.")

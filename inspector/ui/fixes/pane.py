@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from textual import getters
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 
@@ -46,6 +46,8 @@ class _Heading(LineView, can_focus=False):
 
 class _Choices(LineView):
     POINTS_AT_REST = True
+    # The usual key, here only to be named in the footer.
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "apply", id="choose")]
 
 
 class FixesPane(Vertical, can_focus=True):
