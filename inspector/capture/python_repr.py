@@ -9,10 +9,10 @@ from typing import Any
 from inspector.base.errors import InputError
 from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 
+_STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 # Strings come first, so that only an `<object at 0x...>` outside them is taken for one.
-_STRING_OR_OBJECT = re.compile(
-    r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<(?:[^<>\n]++|<[^<>\n]*+>)*+>|['"<].*"""
-)
+_STRING_OR_OBJECT = re.compile(rf"""{_STRING}|<(?:[^<>\n]++|<[^<>\n]*+>)*+>|['"<].*""")
+_TO_BRACE = re.compile(rf"""(?:[^'"{{}}]++|{_STRING})*+([{{}}])""")
 _ABSENT = object()
 
 
@@ -28,6 +28,19 @@ def read_repr(text: str) -> Any:
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         raise InputError("the logged value is cut short or damaged") from None
     return None if value is _ABSENT else value
+
+
+def dict_end(text: str, start: int) -> int | None:
+    """Where the dictionary that opens at `start` ends, going by its braces and quotes alone."""
+    depth = 0
+    for _ in range(MAX_PARTS):
+        brace = _TO_BRACE.match(text, start)
+        if brace is None:
+            break
+        start, depth = brace.end(), depth + (1 if brace[1] == "{" else -1)
+        if depth == 0:
+            return start
+    return None
 
 
 def _without_objects(match: re.Match[str]) -> str:

@@ -94,6 +94,13 @@ def test_python_log_gives_no_status_to_calls_that_overlap(saved):
     assert capture.notes == ("capture: calls overlap, so some have no status",)
 
 
+def test_python_log_gives_no_call_the_status_of_one_that_is_missing(saved):
+    _, *without_options = as_bytes("python-log", [REFUSED]).splitlines(keepends=True)
+    path = saved(as_bytes("python-log", [FIRST]) + b"".join(without_options))
+    assert only_exchange(path).response.status == 200
+    assert load([path]).notes == ("capture:4: the log does not hold this request's options",)
+
+
 def test_python_log_takes_the_error_from_a_traceback(saved):
     traceback = f"Traceback:\nanthropic.BadRequestError: Error code: 400 - {REFUSED['response']}\n"
     path = saved(as_bytes("python-log", [REFUSED]) + traceback.encode())

@@ -1,19 +1,23 @@
 """The Python SDK's debug log, which `ANTHROPIC_LOG=debug` turns on."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from os import urandom
 
 from inspector.base.errors import InputError
-from inspector.base.jsonio import object_at, text_at
+from inspector.base.jsonio import JsonObject, object_at, text_at
 from inspector.capture.exchange import Fidelity
 from inspector.capture.headers import header_pairs
 from inspector.capture.http.errors import error_body
-from inspector.capture.python_repr import read_repr
+from inspector.capture.python_repr import dict_end, read_repr
 from inspector.capture.record import Call
 from inspector.capture.sink import Sink
 from inspector.capture.source import Source, Stream
 from inspector.capture.text_files import LogLine, marked_lines
+from inspector.prompt.message import Message
+from inspector.prompt.request import Pool
 
 PYTHON_LOG = Fidelity(
     format="python-log",
@@ -28,6 +32,8 @@ _MARKS = re.compile(
     rb'|HTTP Request: (?=\w+ \S+ "\d)'  # The response, in older versions.
     rb"|Encountered (?:Exception|[\w.]*Timeout)|Error code: 400 - "
 )
+_MESSAGES = re.compile(r"'messages': \[(?=\{)")
+_FOLLOWERS = 4
 _RESPONSE = re.compile(r'\w+ \S+ "(\d{3})[^"]*" ?(.*)')
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?")
 
@@ -48,6 +54,7 @@ class _Log:
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
+        self._options = _Options(sink.builder.pool)
         self._latest: Call | None = None
         self._under_way = 0
         self._overlapping = False
@@ -58,11 +65,14 @@ class _Log:
             self.hand_over()
             self._overlapping = self._under_way > 0
             self._under_way += 1
-            self._latest = _call(line)
+            self._latest = _call(line, self._options.read(line.after))
             if self._overlapping:
                 self._sink.closing_notes["overlap"] = "calls overlap, so some have no status"
         elif line.mark.startswith("Sending"):
-            if latest:
+            if not self._under_way:
+                self.hand_over()
+                self._sink.note(f"{line.place}: the log does not hold this request's options")
+            elif latest:
                 latest.url = line.after.partition(" ")[2]
         elif line.mark.startswith("Error code"):
             # The traceback of an exception that nobody caught.
@@ -70,7 +80,7 @@ class _Log:
                 latest.response = error_body(line.after)
         else:
             self._under_way = max(self._under_way - 1, 0)
-            if latest and (response := _RESPONSE.fullmatch(line.after)):
+            if latest and not latest.status and (response := _RESPONSE.fullmatch(line.after)):
                 latest.status = response[1]
                 with suppress(InputError):
                     latest.response_headers = header_pairs(read_repr(response[2]))
@@ -82,8 +92,44 @@ class _Log:
                 self._sink.add(call)
 
 
-def _call(line: LogLine) -> Call:
-    options = object_at(read_repr(line.after))
+class _Options:
+    """Reads logged options without parsing the messages that earlier lines held."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._stand_in = urandom(16).hex()
+        self._followers: dict[Message | None, deque[tuple[str, Message]]] = {}
+        """What came after each message lately, as text and as read."""
+
+    def read(self, text: str) -> JsonObject:
+        if opening := _MESSAGES.search(text):
+            # Where a guess about the line's structure is wrong, the plain reading decides.
+            with suppress(InputError):
+                messages, end = self._messages(text, opening.end())
+                rest = f"{text[: opening.end()]}'{self._stand_in}'{text[end:]}"
+                options = object_at(read_repr(rest))
+                if object_at(options, "json_data").get("messages") == [self._stand_in]:
+                    options["json_data"]["messages"] = tuple(messages)
+                    return options
+        return object_at(read_repr(text))
+
+    def _messages(self, text: str, at: int) -> tuple[list[Message], int]:
+        messages: list[Message] = []
+        while text.startswith("{", at):
+            previous = messages[-1] if messages else None
+            known = self._followers.setdefault(previous, deque(maxlen=_FOLLOWERS))
+            found = next((each for each in known if text.startswith(each[0], at)), None)
+            if found is None:
+                spelling = text[at : dict_end(text, at) or at]
+                found = spelling, self._pool.message(read_repr(spelling))
+                known.appendleft(found)
+            messages.append(found[1])
+            at += len(found[0])
+            at += 2 * text.startswith(", {", at)
+        return messages, at
+
+
+def _call(line: LogLine, options: JsonObject) -> Call:
     body = object_at(options, "json_data") | object_at(options, "extra_json")
     time = _TIME.search(line.before)
     return Call(
