@@ -55,5 +55,17 @@ class Outline:
         return min(self.failing or self.breaks, default=len(self))
 
 
+class Simulation:
+    """A what-if beside its capture. It may have requests that the capture has not."""
+
+    def __init__(self, captured: Outline, diagnosis: Diagnosis, label: str) -> None:
+        # Imported late: the first frame has no use for the fixes.
+        from inspector.fixes.score import counterparts
+
+        self.captured, self.outline, self.label = captured, Outline(diagnosis), label
+        pairs = counterparts(captured.diagnosis, diagnosis)
+        self.originals = {simulated.number: original for original, simulated in pairs}
+
+
 def _widest(texts: set[str]) -> int:
     return max(map(cell_len, texts), default=0)

@@ -11,14 +11,14 @@ from inspector.present.outline import Outline
 from inspector.present.wrap import cells
 
 _GAP = "  "
-_SHORTEST_NAME = 24
+_SHORTEST_NAME = 22
 _BAR = 10
 
 
 class Fact(NamedTuple):
     span: Span
     rank: int = 0
-    """The highest rank is the first to go where there is no room."""
+    """The lowest ranks get the room first, and 0 is always shown."""
 
 
 def capture_name(paths: Sequence[str]) -> str:
@@ -27,14 +27,14 @@ def capture_name(paths: Sequence[str]) -> str:
 
 
 def status_line(name: str, facts: Sequence[Fact], width: int) -> Line:
-    def room() -> int:
-        return width - 2 - sum(len(_GAP) + cells(fact.span.text) for fact in facts)
-
-    while facts and room() < min(cells(name), _SHORTEST_NAME):
-        last = max(reversed(facts), key=lambda fact: fact.rank)
-        facts = [fact for fact in facts if fact is not last]
-    line = [Span(f" {shortened(name, room())}", "title")]
-    return line + [span for fact in facts for span in (Span(_GAP), fact.span)]
+    least = min(cells(name), _SHORTEST_NAME)
+    spare, kept = width - 2 - least, set()
+    for fact in sorted(facts, key=lambda fact: fact.rank):
+        if (needed := len(_GAP) + cells(fact.span.text)) <= spare or not fact.rank:
+            kept.add(fact)
+            spare -= needed
+    line = [Span(f" {shortened(name, least + spare)}", "title")]
+    return line + [span for fact in facts if fact in kept for span in (Span(_GAP), fact.span)]
 
 
 def shortened(name: str, width: int) -> str:

@@ -15,8 +15,8 @@ class State(IntEnum):
 
     ABSENT = 0
     COMPACTED = 1
-    KEPT = 2
-    NEW = 3
+    NEW = 2
+    KEPT = 3
     UNKNOWN = 4
     LEFT_OUT = 5
     UNREADABLE = 6

@@ -14,7 +14,7 @@ from inspector.present.cost import money
 from inspector.present.diff_cells import cropped
 from inspector.present.lazy import LazyLines
 from inspector.present.lines import Line, Role, Span, plain_text
-from inspector.present.outline import Outline
+from inspector.present.outline import Outline, Simulation
 from inspector.present.verdict import predicted, recorded, turn_summary
 from inspector.support.cost import request_cost
 
@@ -52,18 +52,18 @@ def timeline_order(outline: Outline, *, by_time: bool, only_failing: bool) -> li
 
 
 class TimelineRows(LazyLines):
-    """With `before`, `outline` is a what-if, and each row sets the two side by side."""
+    """With a `simulation`, `outline` is its what-if, and each row also shows what was captured."""
 
     def __init__(
         self,
         outline: Outline,
         order: list[int],
         width: int,
-        *,
-        before: Outline | None = None,
+        simulation: Simulation | None = None,
         marked: int | None = None,
     ) -> None:
-        self._outline, self._order, self._before, self._marked = outline, order, before, marked
+        self._outline, self._order, self._marked = outline, order, marked
+        self._simulation = simulation
         self._columns = _fitted(self._wanted_columns(), width)
 
     def __len__(self) -> int:
@@ -106,7 +106,7 @@ class TimelineRows(LazyLines):
         return line[:-1]
 
     def _wanted_columns(self) -> list[Column]:
-        outline, before = self._outline, self._before
+        outline, simulation = self._outline, self._simulation
         digits = len(str(len(outline))) + len(MARK)
         columns = [Column("#".rjust(digits), self._number, digits)]
         if len(outline.conversations) > 1 and self._order[:1] > [0]:
@@ -118,19 +118,20 @@ class TimelineRows(LazyLines):
             width = max(5, *(min(len(model.name), 20) for model in outline.models))
             columns.append(Column("model", _model, width, rank=2 if len(outline.models) > 1 else 5))
         columns.append(Column("turn", _turn, 15, 48, rank=1))
-        if before and len(before) == len(outline):
-            columns += _verdict_columns(before, "as captured", "")
-        if before:
-            columns += _verdict_columns(outline, "what if", "")
+        if simulation:
+            columns += _verdict_columns(
+                simulation.captured, simulation.originals.get, "as captured"
+            )
+            columns += _verdict_columns(outline, outline.verdict, "what if")
         else:
-            columns += _verdict_columns(outline, "thinking", "predicted")
-        if outline.has_answers and not before:
+            columns += _verdict_columns(outline, outline.verdict, "thinking", "predicted")
+        if outline.has_answers and not simulation:
             width = max(outline.widest_recorded, len("recorded"))
             columns.append(Column("recorded", lambda v, _: [recorded(v)], width))
         if outline.widest_cause:
             widest = outline.widest_cause
             columns.append(Column("cause", self._causes, min(widest, 24), widest + 3, rank=3))
-        if outline.has_answers and not before:
+        if outline.has_answers and not simulation:
             columns.append(Column("cache read  written      cost", self._cost, 29, rank=6))
         return columns
 
@@ -177,16 +178,23 @@ class TimelineRows(LazyLines):
         ]
 
 
-def _verdict_columns(outline: Outline, map_title: str, title: str) -> list[Column]:
+def _verdict_columns(
+    outline: Outline, find: Callable[[int], Verdict | None], map_title: str, title: str = ""
+) -> list[Column]:
+    """`find` gives the verdict in `outline` for the number of a row, if it has one."""
+
     def cells(shown: Verdict, width: int) -> Line:
-        verdict = outline.verdict(shown.number)
-        return outline.maps[verdict.conversation].row(verdict, width)
+        verdict = find(shown.number)
+        return outline.maps[verdict.conversation].row(verdict, width) if verdict else []
+
+    def outcome(shown: Verdict, _: int) -> Line:
+        verdict = find(shown.number)
+        return [predicted(verdict) if verdict else Span("added", "muted")]
 
     least = max(len(map_title), min(outline.most_blocks, 12))
-    width = max(outline.widest_predicted, len(title))
     return [
         Column(map_title, cells, least, min(outline.most_blocks, 64)),
-        Column(title, lambda shown, _: [predicted(outline.verdict(shown.number))], width),
+        Column(title, outcome, max(outline.widest_predicted, len(title))),
     ]
 
 

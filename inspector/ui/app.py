@@ -12,6 +12,7 @@ from inspector.binding.analysis import Options
 from inspector.settings import Settings
 from inspector.ui import keys
 from inspector.ui.screens.capture import CaptureScreen
+from inspector.ui.screens.page import Page
 from inspector.ui.shell import Shell
 
 
@@ -59,9 +60,9 @@ class InspectorApp(Shell):
             await self.pop_screen()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        in_dialog = isinstance(self.screen, ModalScreen)
         if action == "pick":
-            return not in_dialog and not any(self.screen.query("#choices-of-capture"))
+            return isinstance(self.screen, Page)
+        in_dialog = isinstance(self.screen, ModalScreen)
         return not (in_dialog and action in ("help", "command_palette"))
 
     def action_pick(self) -> None:

@@ -6,6 +6,9 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TypeVar
 
+from inspector.base.errors import InputError
+from inspector.base.text import safe
+
 T = TypeVar("T")
 
 
@@ -26,3 +29,10 @@ def started(work: Callable[[], T]) -> Future[T]:
 
 async def in_background(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(started(work))
+
+
+def reason(error: Exception) -> str:
+    """Why work failed, safe to show. The text of an unforeseen error may quote the capture."""
+    if isinstance(error, InputError):
+        return safe(str(error))
+    return f"That failed with {type(error).__name__}, which is a bug."

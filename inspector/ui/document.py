@@ -1,7 +1,6 @@
 """An open capture: how far it has been read, and the what-if that may stand in for it."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,14 +8,9 @@ from inspector.base.text import counted
 from inspector.binding.analysis import Options
 from inspector.present import status
 from inspector.present.lines import Line, Span
-from inspector.present.outline import Outline
+from inspector.present.outline import Outline, Simulation
 from inspector.present.status import Fact
 from inspector.ui.feed import Feed, Snapshot
-
-
-class Simulation(NamedTuple):
-    outline: Outline
-    label: str
 
 
 class Document:
@@ -37,6 +31,8 @@ class Document:
         self.failure = ""
         self.waiting: Snapshot | None = None
         """What arrived during a what-if, which it would have ended."""
+        self.sought = ""
+        """The text of the search, which goes on from one screen to the next."""
         self._has_grown = False
 
     @property

@@ -1,17 +1,17 @@
 """Reads and judges a capture in a thread of its own, and then follows it as it grows."""
 
-import gc
 from collections.abc import Callable, Sequence
 from threading import Event, Thread
 from time import monotonic
 
 from msgspec import Struct
 
-from inspector.base.errors import InputError
 from inspector.binding.analysis import Options
 from inspector.capture.load import Loader
 from inspector.findings.diagnosis import diagnose
 from inspector.present.outline import Outline
+from inspector.ui.background import reason
+from inspector.ui.heap import Heap
 
 _FIRST_ROWS_AFTER = 0.25
 _SHORTEST_REST = 0.4
@@ -41,6 +41,7 @@ class Feed:
         self._loader = Loader(paths, format, keep_stdin=True)
         self._deliver, self._fail = deliver, fail
         self._judged_with: Options | None = None
+        self._heap = Heap()
         self._due = 0.0
         self._closed = False
         self._nudged = Event()
@@ -67,14 +68,13 @@ class Feed:
         self._nudged.set()
 
     def _run(self) -> None:
+        # Of the capture that was open before.
+        self._heap.release()
         try:
             self._read()
             self._follow()
-        except InputError as error:
-            self._fail(str(error))
         except Exception as error:
-            # Its text may quote the capture.
-            self._fail(f"Reading ended with {type(error).__name__}, which is a bug.")
+            self._fail(reason(error))
 
     def _read(self) -> None:
         self._due = monotonic() + _FIRST_ROWS_AFTER
@@ -102,11 +102,8 @@ class Feed:
 
     def _publish(self, *, complete: bool) -> None:
         started, self._judged_with = monotonic(), self.options
-        # A pass of the collector over a large capture stops every thread for seconds. So the
-        # capture is frozen between snapshots, and old ones are collected while a new one is made.
-        gc.unfreeze()
         outline = Outline(diagnose(self._loader.capture(), self._judged_with))
-        gc.freeze()
+        self._heap.freeze(complete=complete)
         self._deliver(Snapshot(outline, complete))
         self._due = monotonic() + _rest_after(started)
 

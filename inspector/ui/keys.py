@@ -161,7 +161,7 @@ def sections() -> dict[str, list[Binding]]:
     # Imported late: it brings all the fixes with it.
     from inspector.ui.fixes.keys import FIXES
 
-    return {title: _bindings(each) for title, each in {"Fixes": FIXES, **_SECTIONS}.items()}
+    return {title: listed(each) for title, each in {"Fixes": FIXES, **_SECTIONS}.items()}
 
 
 def by_id() -> dict[str, Binding]:
@@ -170,7 +170,7 @@ def by_id() -> dict[str, Binding]:
 
 @cache
 def binding(id: str) -> Binding:
-    own = (each for entries in _SECTIONS.values() for each in _bindings(entries) if each.id == id)
+    own = (each for entries in _SECTIONS.values() for each in listed(entries) if each.id == id)
     return next(own, None) or by_id()[id]
 
 
@@ -200,5 +200,5 @@ def spelled(key: str) -> str:
     return "+".join([*modifiers, name if name in _IN_WORDS else format_key(name)])
 
 
-def _bindings(entries: Iterable[BindingType]) -> list[Binding]:
+def listed(entries: Iterable[BindingType]) -> list[Binding]:
     return [entry if isinstance(entry, Binding) else Binding(*entry) for entry in entries]

@@ -28,7 +28,6 @@ Empty().run()
 """
 _COLUMNS, _ROWS = 160, 45
 _QUIET = 0.12
-_PATIENCE = 600
 _PAGE_UP, _PAGE_DOWN = "\x1b[5~", "\x1b[6~"
 
 
@@ -80,7 +79,7 @@ def keys_in_long_conversation(messages=2000, rounds=8):
 def key_presses(capture, requests, opening, keys):
     """`opening` keys are not timed. Each of `keys` must change the screen."""
     with _terminal(*_APP, str(capture)) as terminal:
-        _read_until(terminal, f"{requests:,} requests")
+        read_until(terminal, f"{requests:,} requests")
         while _drain(terminal, quiet=1):
             pass
         times = [_press(terminal, key) for key in (*opening, *keys)][len(opening) :]
@@ -108,7 +107,7 @@ def write_short_conversations(path, requests, turns=5):
 def _launch(*arguments):
     started = time.perf_counter()
     with _terminal(*arguments) as terminal:
-        _read_until(terminal, "quit")
+        read_until(terminal, "quit")
         return (time.perf_counter() - started) * 1000
 
 
@@ -130,10 +129,10 @@ def _drain(terminal, quiet):
     return arrivals
 
 
-def _read_until(terminal, text):
+def read_until(terminal, text, patience=600):
     seen = b""
     while text.encode() not in seen:
-        if not select.select([terminal], [], [], _PATIENCE)[0]:
+        if not select.select([terminal], [], [], patience)[0]:
             raise TimeoutError(f"{text!r} never came")
         seen = seen[-len(text) :] + os.read(terminal, 1 << 16)
 

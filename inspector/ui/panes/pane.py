@@ -9,14 +9,12 @@ from msgspec import Struct
 from textual import getters, work
 from textual.message import Message
 
-from inspector.base.errors import InputError
-from inspector.base.text import safe
 from inspector.binding.verdict import Verdict
 from inspector.present.lazy import DrawnLines, LazyLines
 from inspector.present.lines import Role, Span
 from inspector.present.outline import Outline
 from inspector.present.wrap import wrap_all
-from inspector.ui.background import started
+from inspector.ui.background import reason, started
 from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
@@ -129,12 +127,8 @@ class Pane(LineView):
     def _rows_or_reason(self, subject: Subject, width: int) -> LazyLines:
         try:
             return self.rows_for(subject, width)
-        except InputError as error:
-            return sentences(width, safe(str(error)), role="bad")
         except Exception as error:
-            # The other tabs still work, and the error's text may quote the capture.
-            failure = f"This tab has a bug with this request: {type(error).__name__}."
-            return sentences(width, failure, role="bad")
+            return sentences(width, reason(error), role="bad")
 
     def _admit_waiting(self) -> None:
         if self._fresh_subject:

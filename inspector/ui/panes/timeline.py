@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.message import Message
 
 from inspector.present.lines import Line, Span
-from inspector.present.outline import Outline
+from inspector.present.outline import Outline, Simulation
 from inspector.present.timeline import TimelineRows, timeline_order
 from inspector.ui import keys
 from inspector.ui.shell import Shell
@@ -33,7 +33,7 @@ class Timeline(LineView):
         self.marked: int | None = None
         self.steered = False
         """Whether the user has chosen a request. Until then, the first failure is selected."""
-        self._before: Outline | None = None
+        self._simulation: Simulation | None = None
         self._by_time = self._only_failing = False
         self._order: list[int] = []
 
@@ -43,8 +43,9 @@ class Timeline(LineView):
         return [Span(" " * len(self.POINTER)), *columns]
 
     @property
-    def row_count(self) -> int:
-        return len(self._order)
+    def columns(self) -> int:
+        """Never 0: the selection is a row, so the rows must be there while it is hidden too."""
+        return max(super().columns, 1)
 
     @property
     def caption(self) -> str:
@@ -56,9 +57,8 @@ class Timeline(LineView):
         ]
         return " · ".join(filter(None, facts))
 
-    def present(self, outline: Outline, before: Outline | None = None) -> None:
-        """With `before`, `outline` is a what-if of it."""
-        old, self.outline, self._before = self.outline, outline, before
+    def present(self, outline: Outline, simulation: Simulation | None) -> None:
+        old, self.outline, self._simulation = self.outline, outline, simulation
         self.marked = _same_request(old, self.marked, outline)
         kept = _same_request(old, self.number, outline) or min(self.number, len(outline))
         self.number = kept if self.steered and kept else outline.first_to_see
@@ -141,8 +141,7 @@ class Timeline(LineView):
     def _rows(self, width: int) -> Sequence[Line]:
         if not self.outline:
             return []
-        before, marked = self._before, self.marked
-        return TimelineRows(self.outline, self._order, width, before=before, marked=marked)
+        return TimelineRows(self.outline, self._order, width, self._simulation, self.marked)
 
 
 def _same_request(old: Outline | None, number: int | None, new: Outline) -> int | None:

@@ -12,13 +12,14 @@ from textual.binding import BindingType
 from textual.message import Message
 from textual.widget import Widget
 
+from inspector.base.text import safe
 from inspector.binding.analysis import Options
 from inspector.present.lines import Span
 from inspector.present.nothing import nothing_lines
-from inspector.present.outline import Outline
+from inspector.present.outline import Outline, Simulation
 from inspector.ui import keys, recent
 from inspector.ui.background import in_background
-from inspector.ui.document import Document, Simulation
+from inspector.ui.document import Document
 from inspector.ui.feed import Snapshot
 from inspector.ui.panes.pane import Pane, Subject
 from inspector.ui.panes.timeline import Timeline
@@ -91,16 +92,24 @@ class CaptureScreen(Page[None]):
 
     def on_capture_screen_delivered(self, event: Delivered) -> None:
         document = self.document
-        had_requests = bool(document.captured)
+        had_requests, was_complete = bool(document.captured), document.complete
         if news := document.accept(event.snapshot):
-            self.app.say(f"{news} {self.app.key_for('next_break')} goes to the next.", "error")
+            self.app.say(f"{news} Press {self.app.key_for('next_break')} for breaks.", "error")
         self._present()
         if document.captured and not had_requests:
             recent.remember(document.paths)
-        if document.captured and document.captured.files > 1 and not self._overview_is_home:
-            self._overview_is_home = self.is_current and not self.timeline.steered
-            if self._overview_is_home:
-                self.action_overview()
+        if document.captured and not was_complete:
+            self._greet(document.captured)
+
+    def _greet(self, captured: Outline) -> None:
+        """Several files open on the overview, unless the user is at work already."""
+        if self.document.complete and (problems := captured.diagnosis.capture.problems):
+            more = f"\nThe overview's notes list all {len(problems):,}." if problems[1:] else ""
+            self.app.say(f"Not read: {safe(str(problems[0]))}{more}", "warning")
+        untouched = self.is_active and not (self.timeline.steered or self._overview_is_home)
+        if captured.files > 1 and untouched:
+            self._overview_is_home = True
+            self.action_overview()
 
     def on_capture_screen_failed(self, event: Failed) -> None:
         self.document.failure = event.reason
@@ -110,10 +119,12 @@ class CaptureScreen(Page[None]):
     @work(exclusive=True, group="simulation")
     async def on_fixes_pane_simulated(self, event: "FixesPane.Simulated") -> None:
         document, captured = self.document, self.document.captured
-        if event.diagnosis:
-            outline = await in_background(partial(Outline, event.diagnosis))
+        if event.diagnosis and captured:
+            simulation = await in_background(
+                partial(Simulation, captured, event.diagnosis, event.label)
+            )
             if document.captured is captured:
-                document.simulation = Simulation(outline, event.label)
+                document.simulation = simulation
         else:
             document.simulation = None
             if document.waiting:
@@ -123,7 +134,7 @@ class CaptureScreen(Page[None]):
     def _present(self) -> None:
         document = self.document
         if (shown := document.shown) is not None:
-            self.timeline.present(shown, document.captured if document.simulation else None)
+            self.timeline.present(shown, document.simulation)
         was_empty = self.has_class("-empty")
         self.set_class(not shown and not document.reading, "-empty")
         if was_empty != self.has_class("-empty"):
@@ -150,7 +161,7 @@ class CaptureScreen(Page[None]):
             if captured:
                 fixes = cast("FixesPane", pane)
                 fixes.inputs = list(self.document.paths)
-                fixes.show(captured.diagnosis, min(self.selected, len(captured)))
+                fixes.show(captured.diagnosis, self.selected)
         elif shown:
             pane.present(Subject(shown, self.selected, self.timeline.marked))
         else:
@@ -186,7 +197,7 @@ class CaptureScreen(Page[None]):
         in_tab = self.tabs.has_focus_within
         self.set_class(self._zoomed and in_tab, "-zoom-tab")
         self.set_class(self._zoomed and not in_tab, "-zoom-timeline")
-        share = max(1, min(self.timeline.row_count, int(room * _TIMELINE_SHARE)))
+        share = max(1, min(len(self.timeline.lines), int(room * _TIMELINE_SHARE)))
         self.timeline.styles.height = "1fr" if self._zoomed else share
 
     def _timeline_rule(self, width: int) -> list[Item]:

@@ -33,7 +33,6 @@ class Page(Screen[T], inherit_bindings=False):
         super().__init__()
         self.document, self.tabs = document, tabs
         self.status = Bar(lambda width: [Item(document.status_line(width))], classes="panel")
-        self._sought = ""
 
     def make_pane(self, name: str) -> Widget:
         raise NotImplementedError
@@ -145,12 +144,12 @@ class Page(Screen[T], inherit_bindings=False):
         self.status.refresh()
 
     def action_report(self) -> None:
-        from inspector.ui.screens.report import ReportDialog
+        from inspector.ui.screens.report import offer_report
 
         if not self.document.complete:
             self.app.say("A report needs the whole capture, and part of it is unread.", "warning")
         elif captured := self.document.captured:
-            self.app.push_screen(ReportDialog(captured.diagnosis, self.document.paths))
+            offer_report(self.app, captured.diagnosis, self.document.paths)
 
     # Search
 
@@ -161,14 +160,14 @@ class Page(Screen[T], inherit_bindings=False):
         await self.mount(Prompt("Search", hint, self._search))
 
     def action_match(self, step: int) -> None:
-        if not self._sought:
+        if not self.document.sought:
             self.app.say(f"Search first, with {self.app.key_for('search')}.")
         elif isinstance(self.focused, LineView):
             self._find(self.focused, step)
 
     def end_search(self) -> bool:
         """Whether there was one."""
-        sought, self._sought = self._sought, ""
+        sought, self.document.sought = self.document.sought, ""
         self.workers.cancel_group(self, "find")
         for view in self.query(LineView):
             view.highlight(None)
@@ -176,14 +175,14 @@ class Page(Screen[T], inherit_bindings=False):
 
     def _search(self, text: str) -> None:
         self.end_search()
-        self._sought = text
+        self.document.sought = text
         if text:
             self.action_match(1)
 
     @work(group="find", exclusive=True)
     async def _find(self, view: LineView, step: int) -> None:
         """Text in the focused pane. The timeline asks first whether it names a request."""
-        text, lines = self._sought, view.lines
+        text, lines = self.document.sought, view.lines
         in_tab = self.tabs in view.ancestors
         if not in_tab and await self._find_request(text, step):
             return

@@ -48,7 +48,7 @@ class Chooser(Screen[None], inherit_bindings=False):
     def __init__(self, opener: Opener) -> None:
         super().__init__()
         self.opener = opener
-        self.menu = Menu(id="choices-of-capture")
+        self.menu = Menu()
 
     def open(self, path: str) -> None:
         # On the app's turn, since this screen may not outlive it.

@@ -5,19 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from textual import work
-from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widgets import Input, Label
 
-from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.base.text import safe
 from inspector.findings.diagnosis import Diagnosis
 from inspector.report.write import format_of, write_report
 from inspector.ui import keys
-from inspector.ui.background import in_background
-from inspector.ui.widgets.dialog import Dialog
+from inspector.ui.background import in_background, reason
+from inspector.ui.shell import Shell
+from inspector.ui.widgets.save import SaveDialog
 
 _CONTENT = {
     True: "It quotes short excerpts around each change, credentials masked.",
@@ -25,55 +22,41 @@ _CONTENT = {
 }
 
 
-class ReportDialog(Dialog[None]):
-    DEFAULT_CSS = "ReportDialog > Vertical { max-width: 76; }"
+class _ReportDialog(SaveDialog):
     BINDINGS: ClassVar[list[BindingType]] = keys.REPORT
 
-    def __init__(self, diagnosis: Diagnosis, inputs: Sequence[str]) -> None:
-        super().__init__()
-        self._diagnosis, self._inputs = diagnosis, inputs
-        self._content = True
-        self._warned_of: Path | None = None
-        self._remark = Label(_CONTENT[True], markup=False)
+    def __init__(self, inputs: Sequence[str]) -> None:
+        def check(path: Path) -> None:
+            format_of(path)
+            check_output(path, inputs=inputs, force=True)
 
-    def compose(self) -> ComposeResult:
-        hints = f"enter writes · {self.app.key_for('report.content')} with or without content"
-        with self.frame("Write a report", hints):
-            yield Label("Name it .md for a ticket, or .html for one self-contained page.")
-            yield Input("thinking-report.md", compact=True)
-            yield self._remark
+        super().__init__("Write a report, as .md or .html", "thinking-report.md", check)
+        self.hints += f" · {self.app.key_for('report.content')} with or without content"
+        self.content = True
+
+    def on_mount(self) -> None:
+        self.remark.update(_CONTENT[self.content])
 
     def action_content(self) -> None:
-        self._content = not self._content
-        self._remark.update(_CONTENT[self._content])
+        self.content = not self.content
+        self.remark.update(_CONTENT[self.content])
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        try:
-            path = Path(event.value.strip()).expanduser()
-            format_of(path)
-            check_output(path, inputs=self._inputs, force=True)
-            exists = path.is_file()
-        except (InputError, OSError, RuntimeError, ValueError) as error:
-            self._remark.update(safe(str(error)))
-            return
-        if exists and path != self._warned_of:
-            self._warned_of = path
-            self._remark.update("That file exists. Press enter again to replace it.")
-        else:
-            self._write(path, replace=exists)
 
-    @work
-    async def _write(self, path: Path, *, replace: bool) -> None:
-        name, app = self.query_one(Input), self.app
-        name.disabled = True
-        self._remark.update("Trying each fix on the whole capture…")
-        write = partial(write_report, content=self._content, inputs=self._inputs, force=replace)
+def offer_report(app: Shell, diagnosis: Diagnosis, inputs: Sequence[str]) -> None:
+    dialog = _ReportDialog(inputs)
+
+    async def write(path: Path, force: bool) -> None:
+        app.say("Writing the report, which tries each fix on the whole capture…")
+        choices = partial(write_report, content=dialog.content, inputs=inputs, force=force)
         try:
-            await in_background(partial(write, self._diagnosis, path))
-        except InputError as error:
-            self._remark.update(safe(str(error)))
-            name.disabled = False
-            name.focus()
+            await in_background(partial(choices, diagnosis, path))
+        except Exception as error:
+            app.say(reason(error), "error")
         else:
             app.say(f"Wrote {safe(str(path.absolute()))}")
-            self.dismiss(None)
+
+    def start(answer: tuple[Path, bool] | None) -> None:
+        if answer:
+            app.run_worker(write(*answer))
+
+    app.push_screen(dialog, start)

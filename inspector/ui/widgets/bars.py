@@ -76,10 +76,12 @@ class KeyBar(Bar):
     def _keys(self, width: int) -> list[Item]:
         always = [self._key("help", "help"), self._key("close", self._leaving())]
         room = width - sum(item.width for item in always)
-        active = (each.binding for each in self.screen.active_bindings.values())
+        active = {each.binding.id: each.node for each in self.screen.active_bindings.values()}
+        # In the order of their definition, which setting a key does not keep.
+        defined = (b for node in dict.fromkeys(active.values()) for b in keys.listed(node.BINDINGS))
         items = []
-        for id, label in {b.id: b.description for b in active if b.show and b.id}.items():
-            item = self._key(id, label)
+        for binding in (each for each in defined if each.show and each.id in active):
+            item = self._key(binding.id or "", binding.description)
             if item.width > room:
                 break
             items.append(item)

@@ -38,7 +38,7 @@ class Dialog(ModalScreen[T | None]):
         return frame
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self:
+        if self.get_widget_at(*event.screen_offset)[0] is self:
             self.action_back()
 
     def action_back(self) -> None:

@@ -90,6 +90,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         self.lay_out()
 
     def lay_out(self) -> None:
+        self._laid_out_for = self.columns
         if self._lay_out and self.columns:
             self.set_lines(self._lay_out(self.columns))
 
@@ -163,6 +164,9 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
             self._laid_out_for = self.columns
             self.lay_out()
         self.move_to(self.cursor)
+
+    def on_show(self) -> None:
+        self.on_resize()
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

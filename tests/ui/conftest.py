@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def plain_surroundings(monkeypatch, tmp_path):
+    """No test depends on the terminal's colours, or reaches the real clipboard or recent files."""
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr("pyperclip.copy", lambda text: None)
+    monkeypatch.setattr("inspector.ui.recent.user_state_path", lambda *_: tmp_path / "state")
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,133 @@
+import gc
+import weakref
+from threading import Semaphore
+
+import pytest
+
+from inspector.capture.load import Loader
+from inspector.ui import feed
+from inspector.ui.heap import Heap
+from tests.synthetic import Session
+from tests.ui.driving import opened
+
+
+@pytest.fixture(autouse=True)
+def no_rest(monkeypatch):
+    monkeypatch.setattr(feed, "_FIRST_ROWS_AFTER", -1)
+    monkeypatch.setattr(feed, "_rest_after", lambda started: 0.01)
+
+
+@pytest.fixture
+def records_allowed(monkeypatch):
+    """The loader reads a record for each release."""
+    allowed, steps = Semaphore(0), Loader.steps
+
+    def slowly(loader):
+        for _ in steps(loader):
+            loader.bytes_total *= 2
+            yield
+            assert allowed.acquire(timeout=60)
+
+    monkeypatch.setattr(Loader, "steps", slowly)
+    yield allowed
+    allowed.release(10_000)
+
+
+def append(path, session):
+    with path.open("ab") as file:
+        file.write(session.jsonl().encode()[file.tell() :])
+
+
+async def test_rows_show_while_reading_which_can_be_stopped_and_resumed(tmp_path, records_allowed):
+    path = Session().turns(6).write(tmp_path / "slow.jsonl")
+    async with opened(path, settle=False) as user:
+        await user.until(lambda: "1 of 1" in user.text)
+        assert "reading" in user.rows[0]
+        assert "Please take on task 1" in user.text
+        await user.press("escape")
+        records_allowed.release(10_000)
+        await user.until(lambda: "2 of 2" in user.text)
+        assert "stopped at" in user.rows[0]
+        await user.press("r")
+        assert "needs the whole capture" in user.told
+        await user.press("R")
+        assert "6 of 6" in user.text
+        assert "stopped" not in user.rows[0]
+
+
+async def test_a_growing_file_is_followed_and_the_selection_stays(tmp_path):
+    session = Session().turns(3)
+    path = session.write(tmp_path / "live.jsonl")
+    async with opened(path) as user:
+        await user.press("k")
+        session.system += " It is 09:01."
+        append(path, session.turns(2))
+        await user.until(lambda: "of 5" in user.text)
+        assert user.selected == 2
+        assert "live" in user.rows[0].split()
+        assert "A break in request 4: system_rerendered" in user.told
+
+
+async def test_an_empty_file_says_what_to_do_and_fills_when_it_grows(tmp_path):
+    path = tmp_path / "new.jsonl"
+    path.touch()
+    async with opened(path) as user:
+        assert "it is empty" in user.text
+        await user.press("j", "e", "2", "o", "a", "r", "+", "y", "tab")
+        append(path, Session().turns(3))
+        await user.until(lambda: "●●+" in user.text)
+        await user.press("k")
+        assert user.selected == 2
+
+
+async def test_growth_waits_for_a_what_if_to_end(tmp_path):
+    session = Session().turns(2)
+    session.system += " It is 09:01."
+    path = session.turns(1).write(tmp_path / "live.jsonl")
+    async with opened(path) as user:
+        await user.press("f", "enter")
+        append(path, session.turns(1))
+        await user.until(lambda: "1 new request held" in user.rows[0])
+        assert "SIMULATED" in user.rows[0]
+        await user.press("u")
+        assert "3 of 4" in user.text
+
+
+async def test_a_bad_line_is_named_and_the_others_load(tmp_path):
+    first, second = Session().turns(2).jsonl().splitlines()
+    path = tmp_path / "torn.jsonl"
+    path.write_text(f"{first}\n{{oops\n{second}\n")
+    async with opened(path) as user:
+        assert "1 read error" in user.rows[0]
+        assert "2 of 2" in user.text
+        assert "torn.jsonl:2" in user.told
+        await user.press("o", "5")
+        assert "✗ torn.jsonl:2" in user.text
+
+
+async def test_an_unforeseen_failure_is_reported_without_its_text(monkeypatch):
+    def fail(*_):
+        raise KeyError("captured words")
+
+    monkeypatch.setattr(feed, "diagnose", fail)
+    async with opened("healthy_loop") as user:
+        assert "KeyError" in user.text
+        assert "captured words" not in user.text
+
+
+def test_snapshots_that_were_frozen_are_freed_in_the_end():
+    class Cycle(list):
+        pass
+
+    heap, old = Heap(), Cycle()
+    old.append(old)
+    watched = weakref.ref(old)
+    heap.freeze(complete=True)
+    del old
+    gc.collect()
+    assert watched() is not None
+    newer = [[] for _ in range(2 * gc.get_freeze_count())]
+    heap.freeze(complete=True)
+    assert watched() is None
+    del newer
+    heap.release()

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from inspector.cli.main import main
+from tests.ui.driving import SAMPLES
+from tests.ui.timing import read_until
+
+# Makes the terminal on stdout the one that /dev/tty opens, as a shell would have.
+IN_TERMINAL = """
+import fcntl, sys, termios
+fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+from inspector.cli.main import main
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize(("sample", "status"), [("tool_added", 1), ("healthy_loop", 0)])
+def test_without_a_terminal_it_is_check(capsys, sample, status):
+    assert main([str(SAMPLES[sample])]) == status
+    printed = capsys.readouterr().out
+    main(["check", str(SAMPLES[sample])])
+    assert printed == capsys.readouterr().out != ""
+
+
+def test_without_a_terminal_or_a_path_it_says_so(capsys):
+    assert main([]) == 2
+    assert "needs a terminal" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_piped_capture_opens_and_the_keys_still_work():
+    ours, theirs = os.openpty()
+    process = subprocess.Popen(
+        [sys.executable, "-c", IN_TERMINAL, "-"],
+        stdin=subprocess.PIPE,
+        stdout=theirs,
+        stderr=theirs,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "80", "LINES": "24"},
+        start_new_session=True,
+    )
+    os.close(theirs)
+    try:
+        with process.stdin:
+            process.stdin.write(SAMPLES["tool_added"].read_bytes())
+        read_until(ours, "was added", patience=60)
+        os.write(ours, b"5")
+        read_until(ours, '{"timestamp"', patience=60)
+        os.write(ours, b"\x03")
+        read_until(ours, "\x1b[?1049l", patience=60)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+        os.close(ours)

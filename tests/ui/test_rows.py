@@ -1,0 +1,65 @@
+"""The rows that the panes draw, without the app."""
+
+import random
+import re
+
+import pytest
+from rich.cells import cell_len
+
+from inspector.capture.load import from_records
+from inspector.findings.diagnosis import diagnose
+from inspector.present.lines import plain_text
+from inspector.present.messages import Folds, MessageRows
+from inspector.present.outline import Outline
+from inspector.present.raw import RawRows
+from inspector.present.status import shortened
+from inspector.present.timeline import TimelineRows, timeline_order
+from tests.synthetic import Session, random_session
+
+
+def outline_of(session):
+    return Outline(diagnose(from_records(session.records)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_map_and_the_messages_show_as_many_failing_blocks_as_the_api_finds(seed):
+    session = random_session(seed)
+    outline = outline_of(session)
+    for verdict in outline.diagnosis.verdicts:
+        failing = len(session.expected[int(verdict.exchange.place.position) - 1]["failing"])
+        cells = plain_text(outline.maps[verdict.conversation].row(verdict, 1000))
+        assert len(re.findall("[✗!◌]", cells)) == failing
+        for folds in (Folds(), Folds(unfolded=True)):
+            rows = map(plain_text, MessageRows(outline.diagnosis, verdict.number, 80, folds))
+            assert sum(bool(re.match("  [✗!◌] thinking", row)) for row in rows) == failing
+
+
+def test_one_lost_block_still_shows_when_neighbours_share_a_cell():
+    session = Session().turns(60)
+    session.messages[-3]["content"][0]["content"] = "trimmed"
+    outline = outline_of(session.turns(1))
+    assert plain_text(outline.maps[1].row(outline.verdict(61), 10)) == "●" * 9 + "✗"
+
+
+@pytest.mark.parametrize("width", [58, 78, 118, 198])
+def test_timeline_rows_fit_and_line_up(width):
+    outline = outline_of(random_session(3))
+    order = timeline_order(outline, by_time=True, only_failing=False)
+    rows = TimelineRows(outline, order, width)
+    (used,) = {cell_len(plain_text(line)) for line in (rows.heading(), *rows)}
+    assert used <= width
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_of_bytes_fit_and_lose_nothing(seed):
+    chance = random.Random(seed)
+    text = "".join(chance.choices(["word ", "x" * 30, "日本語", "🙂", " ", "é"], k=400))
+    width = chance.randrange(30, 120)
+    rows = RawRows(text.encode(), width)
+    assert "".join(plain_text(line[1:]) for line in rows) == text
+    assert max(cell_len(plain_text(line)) for line in rows) <= width
+
+
+def test_a_long_name_keeps_both_ends():
+    assert shortened("capture-of-monday.jsonl", 14) == "capture….jsonl"
+    assert cell_len(shortened("捕获" * 20, 15)) <= 15
