@@ -1,7 +1,5 @@
-"""The questions that the Fixes tab asks."""
+"""Asks where to cut, and which text to remove."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar
 
 from textual import events, work
@@ -10,8 +8,6 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, Label
 from textual.worker import get_current_worker
 
-from inspector.base.errors import InputError
-from inspector.base.text import safe
 from inspector.binding.verdict import Verdict
 from inspector.fixes.library.cut import cut_points
 from inspector.fixes.passages import Passage, passages
@@ -98,32 +94,3 @@ class TextDialog(Dialog[str]):
         rows = list(map(passage_row, found)) or [[Span(nothing, "muted")]]
         for view in self.query(LineView):
             view.show(lambda _: rows)
-
-
-class SaveDialog(Dialog[tuple[Path, bool]]):
-    """Answers with a path, and whether the user agreed to replace the file there."""
-
-    def __init__(self, title: str, name: str, check: Callable[[Path], None]) -> None:
-        """`check` raises `InputError` for a path that must not be written even then."""
-        super().__init__()
-        self._title, self._suggestion, self._check = title, name, check
-        self._warned_of: Path | None = None
-
-    def compose(self) -> ComposeResult:
-        with self.frame(self._title, "enter saves"):
-            yield Input(self._suggestion, compact=True)
-            yield Label("The file will hold the conversation's content.", markup=False)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        try:
-            path = Path(event.value.strip()).expanduser()
-            self._check(path)
-            exists = path.is_file()
-        except (InputError, OSError, RuntimeError, ValueError) as error:
-            self.query_one(Label).update(safe(str(error)))
-            return
-        if exists and path != self._warned_of:
-            self._warned_of = path
-            self.query_one(Label).update("That file exists. Press enter again to replace it.")
-        elif event.value.strip():
-            self.dismiss((path, exists))

@@ -8,9 +8,7 @@ from typing import TypeVar
 from textual.widget import Widget
 from textual.worker import get_current_worker
 
-from inspector.base.errors import InputError
-from inspector.base.text import safe
-from inspector.fixes.whatif import NotApplicableError
+from inspector.ui.background import reason
 
 T = TypeVar("T")
 
@@ -39,19 +37,12 @@ class Jobs:
                 return
             try:
                 result = work()
-            except (InputError, NotApplicableError) as error:
-                self._complain(str(error))
-                return
             except Exception as error:
-                # Its text may quote the capture.
-                self._complain(f"That failed with {type(error).__name__}, which is a bug.")
+                self._owner.notify(reason(error), severity="warning", markup=False)
                 raise
         if not worker.is_cancelled:
             # It can also be cancelled while the call waits for the event loop.
             self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
-
-    def _complain(self, message: str) -> None:
-        self._owner.notify(safe(message), severity="warning", markup=False)
 
 
 def is_cancelled() -> bool:

@@ -30,11 +30,12 @@ from inspector.present.fix import LANGUAGES, Language
 from inspector.present.fix_pane import heading_line
 from inspector.present.lines import Line, Span
 from inspector.ui.fixes.choices import Choice, Details, choice_row, choices, work_out
-from inspector.ui.fixes.dialogs import CutDialog, SaveDialog, TextDialog
+from inspector.ui.fixes.dialogs import CutDialog, TextDialog
 from inspector.ui.fixes.jobs import Jobs, is_cancelled
 from inspector.ui.fixes.keys import FIXES
 from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
+from inspector.ui.widgets.save import SaveDialog
 
 _SIDE_BY_SIDE_FROM = 150
 _WORKING = Details(text="Replaying the session…")
