@@ -1,11 +1,13 @@
 """Finds the request that a turn answered, where no recorded signature says so."""
 
+import re
 from collections.abc import Hashable, Iterable
 from itertools import islice
 
 from msgspec import Struct
 
-from inspector.base.jsonio import object_at, objects_in, text_at
+from inspector.base.clocks import CLOCK
+from inspector.base.jsonio import dumps, object_at, objects_in, text_at
 from inspector.binding.records import Turn
 from inspector.binding.verdict import Sent
 from inspector.capture.exchange import Exchange
@@ -71,6 +73,8 @@ class Unclaimed:
             related = not held.isdisjoint(ahead) or _named_alike(sent, scene)
             if (anchor is None or anchor in held) and related and not repeats:
                 scored.append((len(held & ahead), sent))
+        if not scored and not scene.turns:
+            scored = [(0, sent) for sent in self._same_but_for_a_clock(scene, index)]
         return self._claim(scene, [each for each in scored if _may_join(each[1], scene)])
 
     def at_threshold(self, scene: Scene) -> Sent | None:
@@ -92,6 +96,12 @@ class Unclaimed:
             ):
                 scored.append((related + leads_up, sent))
         return self._claim(scene, scored)
+
+    def _same_but_for_a_clock(self, scene: Scene, index: int) -> list[Sent]:
+        """An opening that is stamped afresh each time shares nothing with its first request."""
+        openings = self._marked([("opening", scene.file, index, *_preamble(scene.request))])
+        wanted = _without_clocks(scene.request.messages[:index]) if openings else None
+        return [sent for sent in openings if _without_clocks(sent.request.messages) == wanted]
 
     def _marked(self, marks: Iterable[Hashable]) -> set[Sent]:
         return {
@@ -152,10 +162,17 @@ def _marks(sent: Sent) -> list[Hashable]:
     if request.messages:
         marks.append(("first", file, request.messages[0].digest))
         marks.append(("last", file, request.messages[-1].digest))
+    if not sent.layout.turns:
+        marks.append(("opening", file, len(request.messages), *_preamble(request)))
     edits = objects_in(object_at(request.params, "context_management").get("edits"))
     if any(text_at(edit, "type").startswith("compact_") for edit in edits):
         marks.append(("threshold", *_preamble(request)))
     return marks
+
+
+def _without_clocks(messages: Iterable[Message]) -> bytes:
+    compared = dumps([message.compared() for message in messages], sort=True)
+    return re.sub(CLOCK.encode(), b"", compared)
 
 
 def _preamble(request: Request) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
+from inspector.base.clocks import CLOCK
 from inspector.base.sequences import shared_ends
 from inspector.findings.finding import Look
 from inspector.prompt.message import nested_blocks
@@ -13,18 +14,9 @@ from inspector.prompt.message import nested_blocks
 TAGGED_SPAN = (
     r"(?is)<([\w-]{0,32}(?:remind|context|environment|notice|system)[\w-]{0,32})>.{0,50000}?</\1>"
 )
-_CLOCK = "|".join(
-    (
-        r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}",
-        r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[APap][Mm])?",
-        r"\b1[6-9]\d{8}(?:\d{3}|\.\d+)?\b",
-        r"\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b",
-        r"(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d+",
-    )
-)
 _ID = r"\b(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[A-Za-z])[\w-]{7,64}\b"
 VOLATILE: tuple[tuple[Look, str], ...] = (
-    ("clock", _CLOCK),
+    ("clock", CLOCK),
     ("id", _ID),
     ("counter", r"\d[\d,.]*"),
 )
@@ -64,7 +56,8 @@ def looks_like(before: str, after: str) -> tuple[Look, Hashable]:
     old, new = _lines_only_in(old, new), _lines_only_in(new, old)
     look: Look = ""
     old_frame, new_frame = old, new
-    for kind, pattern in VOLATILE:
+    could_share_a_frame = abs(len(old) - len(new)) < _CONTEXT + min(len(old), len(new))
+    for kind, pattern in VOLATILE if could_share_a_frame else ():
         if not look and re.findall(pattern, old_frame) != re.findall(pattern, new_frame):
             look = kind
         old_frame, new_frame = re.sub(pattern, "#", old_frame), re.sub(pattern, "#", new_frame)

@@ -276,3 +276,13 @@ def test_a_schema_list_in_another_order_is_an_edit_with_a_hint(required, hinted)
     finding = only(session.turns(1))
     assert (finding.cause, finding.breaks) == ("tool_schema_changed", "thinking")
     assert any("built from a set" in detail for detail in finding.details) == hinted
+
+
+@pytest.mark.parametrize(
+    ("opening", "causes"),
+    [("Fix it. Time: 09:01", ["first_message_rewritten"]), ("Ship it. Time: 09:00", [])],
+)
+def test_bare_bodies_whose_only_shared_message_is_stamped_afresh(opening, causes):
+    session = Session().user("Fix it. Time: 09:00").turns(1)
+    session.messages[0] = user(opening)
+    assert [cause for cause, *_ in found(session.turns(1).bodies)] == causes

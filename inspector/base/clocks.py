@@ -1,0 +1,11 @@
+"""Dates and times, as clients write them into prompts."""
+
+CLOCK = "|".join(
+    (
+        r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}",
+        r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[APap][Mm])?",
+        r"\b1[6-9]\d{8}(?:\d{3}|\.\d+)?\b",
+        r"\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b",
+        r"(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d+",
+    )
+)
