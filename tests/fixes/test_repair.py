@@ -114,6 +114,21 @@ def test_the_last_failing_request_is_the_default_and_a_sound_one_is_unchanged():
     assert (done.method, done.body()) == ("unchanged", session.bodies[2])
 
 
+def test_a_400_about_something_else_is_not_called_repaired():
+    *records, last = Session().turns(3).records
+    refusal = {"status": 400, "response": {"error": {"message": "prompt is too long"}}}
+    done = repair(diagnosed([*records, last | refusal]))
+    assert not done.passes
+    assert "no repair addresses" in done.warnings[0]
+
+
+def test_blocks_of_another_account_are_no_400():
+    session = Session().turns(2)
+    drop = {"path": "messages.1.content.0", "reason": "organization_binding_mismatch"}
+    session.records[-1]["response"]["input_transformations"] = [drop | {"type": "thinking_dropped"}]
+    assert "another account" in repaired(session).warnings[0]
+
+
 def test_an_mcp_token_is_not_written():
     server = {"type": "url", "name": "docs", "authorization_token": "opensesame"}
     done = repaired(Session(mcp_servers=[server]).turns(2))

@@ -55,7 +55,10 @@ class Repair(Struct, frozen=True, kw_only=True):
 
     @property
     def passes(self) -> bool:
-        return not self.verdict.fails
+        """Blocks that another account made are dropped, but that is never a 400."""
+        verdict = self.verdict
+        refused = verdict.outcome == "rejected" or (verdict.recorded and verdict.recorded.error)
+        return not (refused or refused_from(verdict, 0))
 
     def body(self) -> JsonObject:
         unchanged = self.verdict is self.captured
@@ -218,6 +221,11 @@ def _holds_token(params: JsonObject) -> bool:
 
 def _cautions(verdict: Verdict, lossy: bool) -> list[str]:
     cautions = [f"Still refused: {fault.path}: {fault.reason}." for fault in verdict.faults]
+    # Only an unchanged request has an answer.
+    if verdict.recorded and verdict.recorded.error and not verdict.faults:
+        cautions.append("The API refused it for a reason that no repair addresses.")
+    elif verdict.recorded and verdict.recorded.binding_failure:
+        cautions.append("The API drops blocks that another account or end user made.")
     if lossy:
         cautions.append("This recorder does not keep thinking as it was sent, so none is kept.")
     if _holds_token(verdict.request.params):
