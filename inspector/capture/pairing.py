@@ -27,7 +27,12 @@ class Paired(Struct, frozen=True):
 
 def file_keys(name: str) -> tuple[Hashable, ...]:
     """Keys under which `007-request.json` meets `007-response.json`."""
-    return ("file", name), ("stem", _ROLE_IN_NAME.sub("", name)), ONLY_REQUEST
+    return ("file", name), name_key(name), ("stem", _ROLE_IN_NAME.sub("", name)), ONLY_REQUEST
+
+
+def name_key(path: str) -> Hashable:
+    """The key of the file with this name, in whichever folder of the capture."""
+    return "name", _plain_name(path)
 
 
 def paired(sinks: Sequence[Sink]) -> Paired:

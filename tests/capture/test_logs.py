@@ -22,6 +22,12 @@ def test_litellm_regrouping_a_reply_is_not_blamed_on_the_client(tmp_path):
     assert (result.exit_code, result.findings) == (0, [])
 
 
+def test_litellm_keeps_a_compaction_apart_from_the_reply(tmp_path):
+    session = Session().turns(2)
+    session.compact(3)
+    assert verdicts(write("litellm", session.turns(1).records, tmp_path / "a")) == session.expected
+
+
 def test_litellm_usage_leaves_cached_tokens_out_of_the_input(saved):
     row = litellm_row(FIRST)
     usage = {"prompt_tokens": 100, "completion_tokens": 7, "cache_read_input_tokens": 90}
@@ -42,6 +48,12 @@ def test_litellm_calls_that_did_not_reach_claude(other, saved):
     assert only_exchange(saved([litellm_row(FIRST), litellm_row(SECOND) | other]))
 
 
+@pytest.mark.parametrize("prefix", ["anthropic/", "bedrock/us.anthropic.", "vertex_ai/"])
+def test_litellm_models_with_a_provider_ahead(prefix, saved):
+    rows = [row | {"model": prefix + row["model"]} for row in map(litellm_row, story().records)]
+    assert verdicts(saved(rows)) == story().expected
+
+
 def test_litellm_with_message_logging_off(saved):
     row = litellm_row(FIRST) | {"messages": [{"role": "user", "content": "redacted-by-litellm"}]}
     assert "turn message logging on" in problems(saved([row]))[0]
@@ -59,6 +71,14 @@ def test_bedrock_bodies_held_in_s3(tmp_path):
     assert len(capture.exchanges) == 1
     (problem,) = map(str, capture.problems)
     assert problem.startswith("log.json.gz:2: no body for 4 requests: Bedrock keeps")
+
+
+def test_bedrock_response_alone_held_in_s3(saved):
+    row = bedrock_row(FIRST) | {"output": {"outputBodyS3Path": "s3://b/data/x_output.json.gz"}}
+    saved([FIRST["response"]], "data/x_output.json")
+    log = saved([row, bedrock_row(SECOND) | {"output": {}}])
+    first, second = load([log.parent]).exchanges
+    assert (first.response.reply.blocks, second.response) == (FIRST["response"]["content"], None)
 
 
 def test_bedrock_converse_and_other_vendors(saved):
@@ -99,6 +119,11 @@ def test_python_log_gives_no_call_the_status_of_one_that_is_missing(saved):
     path = saved(as_bytes("python-log", [FIRST]) + b"".join(without_options))
     assert only_exchange(path).response.status == 200
     assert load([path]).notes == ("capture:4: the log does not hold this request's options",)
+
+
+def test_python_log_with_colours_and_fields_after_each_message(saved):
+    log = as_bytes("python-log", story().records).replace(b"\n", b" (client.py:7)\x1b[0m\n")
+    assert verdicts(saved(log)) == story().expected
 
 
 def test_python_log_takes_the_error_from_a_traceback(saved):

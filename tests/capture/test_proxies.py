@@ -26,6 +26,11 @@ BLOCKS = FIRST["response"]["content"]
 PACKED = gzip.compress(wire.response_text(FIRST).encode())
 
 
+def only_limit(path):
+    (limit,) = {limit for each in load([path]).exchanges for limit in each.fidelity.limits}
+    return limit
+
+
 def har(entry):
     return "".join(har_of([entry]))
 
@@ -61,7 +66,9 @@ def test_har_without_response_bodies(saved):
     entries = list(map(har_entry, story().records))
     for entry in entries:
         entry["response"]["content"] = {"size": 0}
-    assert verdicts(saved("".join(har_of(entries)))) == story().expected
+    path = saved("".join(har_of(entries)))
+    assert verdicts(path) == story().expected
+    assert "leaves out response bodies" in only_limit(path)
 
 
 def test_har_aborted_call_has_no_response(saved):
@@ -128,6 +135,7 @@ def test_claude_trace_request_without_an_answer(saved):
 
 def test_claude_tap_events_have_the_signatures(saved):
     row = tap_record(1, FIRST)
+    assert "empties the signatures" in only_limit(saved([row]))
     events = [{"event": each["type"], "data": each} for each in wire.events(FIRST["response"])]
     row["response"]["sse_events"] = events
     assert only_exchange(saved([row])).response.reply.blocks == BLOCKS

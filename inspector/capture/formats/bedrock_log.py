@@ -4,6 +4,7 @@ from inspector.base.jsonio import JsonObject, loads, object_at, text_at
 from inspector.capture.build import seconds
 from inspector.capture.exchange import Fidelity
 from inspector.capture.formats import read_record
+from inspector.capture.pairing import name_key
 from inspector.capture.record import Call, Record
 from inspector.capture.sink import OTHER_TRAFFIC, Link, Sink
 
@@ -62,6 +63,7 @@ def read(record: Record, sink: Sink) -> None:
     elif call.body is None and "anthropic" not in model:
         sink.pass_over(OTHER_TRAFFIC)
     else:
+        call.keys = (name_key(response_file),) if response_file else ()
         sink.add(call)
 
 

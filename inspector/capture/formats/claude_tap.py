@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject, loads, object_at, objects_in, text_at
 from inspector.capture.database import Database
@@ -16,6 +18,14 @@ from inspector.prompt.message import Message
 from inspector.prompt.request import Pool
 
 CLAUDE_TAP = Fidelity(format="claude-tap", headers=True)
+UNSIGNED = Fidelity(
+    format="claude-tap",
+    headers=True,
+    limits=(
+        "claude-tap empties the signatures in a streamed reply, so one that was damaged before "
+        "its first replay cannot be seen. `--tap-store-stream-events` keeps them.",
+    ),
+)
 EXPORT = Fidelity(
     format="claude-tap",
     settings=False,
@@ -118,6 +128,8 @@ def _read_trace(record: Record, blobs: _Blobs, sink: Sink) -> None:
         call.body, call.wire = blobs.resolved(object_at(call.body)), None
     # The assembled body has lost its signatures, and the raw events have not.
     call.response = object_at(value, "response").get("sse_events") or call.response
+    if any(b.get("signature") == "" for b in objects_in(object_at(call.response).get("content"))):
+        call.fidelity = replace(UNSIGNED, headers=call.fidelity.headers)
     sink.add(call)
 
 

@@ -4,6 +4,8 @@ import re
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject, loads, object_at, objects_in, text_at
 from inspector.capture.exchange import Fidelity
@@ -15,6 +17,10 @@ from inspector.capture.sink import Sink
 
 HAR = Fidelity(format="har", headers=True)
 
+_NO_RESPONSE = (
+    "This archive leaves out response bodies, as browsers do with streams, so origins are "
+    "inferred and the API's report of dropped blocks cannot be seen."
+)
 # Polly.JS keeps a binary body as a JSON array of chunks.
 _CHUNKS = re.compile(r'\["[\w+/=]*"[,\]]')
 _HEX = re.compile(r"(?:[0-9a-f]{2})*+")
@@ -44,6 +50,8 @@ def _read_entry(record: Record, sink: Sink) -> None:
         call.response = _response(entry)
     except InputError as error:
         call.response = error
+    if call.response is None and call.status:
+        call.fidelity = replace(call.fidelity, limits=(_NO_RESPONSE,))
     sink.add(call)
 
 

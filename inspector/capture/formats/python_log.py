@@ -73,7 +73,7 @@ class _Log:
                 self.hand_over()
                 self._sink.note(f"{line.place}: the log does not hold this request's options")
             elif latest:
-                latest.url = line.after.partition(" ")[2]
+                latest.url = "".join(line.after.split()[1:2])
         elif line.mark.startswith("Error code"):
             # The traceback of an exception that nobody caught.
             if latest and latest.status == "400":
@@ -107,11 +107,11 @@ class _Options:
             with suppress(InputError):
                 messages, end = self._messages(text, opening.end())
                 rest = f"{text[: opening.end()]}'{self._stand_in}'{text[end:]}"
-                options = object_at(read_repr(rest))
+                options = _leading_dict(rest)
                 if object_at(options, "json_data").get("messages") == [self._stand_in]:
                     options["json_data"]["messages"] = tuple(messages)
                     return options
-        return object_at(read_repr(text))
+        return _leading_dict(text)
 
     def _messages(self, text: str, at: int) -> tuple[list[Message], int]:
         messages: list[Message] = []
@@ -127,6 +127,11 @@ class _Options:
             at += len(found[0])
             at += 2 * text.startswith(", {", at)
         return messages, at
+
+
+def _leading_dict(text: str) -> JsonObject:
+    """A logging setup may put its own fields, or a colour code, after the message."""
+    return object_at(read_repr(text[: dict_end(text, 0)]))
 
 
 def _call(line: LogLine, options: JsonObject) -> Call:

@@ -44,10 +44,10 @@ def translate_tool(tool: JsonObject) -> JsonObject:
 
 
 def _assistant_blocks(message: JsonObject) -> list[JsonObject]:
-    thinking = message.get("thinking_blocks") or object_at(message, "provider_specific_fields").get(
-        "thinking_blocks"
-    )
+    extra = object_at(message, "provider_specific_fields")
+    thinking = message.get("thinking_blocks") or extra.get("thinking_blocks")
     return [
+        *objects_in(extra.get("compaction_blocks")),
         *({k: b[k] for k in _THINKING_FIELDS if k in b} for b in objects_in(thinking)),
         *content_blocks(message.get("content") or None),
         *map(_tool_use, objects_in(message.get("tool_calls"))),

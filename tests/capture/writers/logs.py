@@ -57,6 +57,7 @@ def litellm_row(record):
         error = {"error_code": str(record["status"]), "error_message": text}
         return {**row, "status": "failure", "response": {}, "error_information": error}
     report = {"input_transformations": answer.get("input_transformations")}
+    report["compaction_blocks"] = [b for b in answer["content"] if b["type"] == "compaction"]
     message = {**_chat_reply(answer["content"]), "provider_specific_fields": report}
     response = {
         "model": answer["model"],
