@@ -286,3 +286,9 @@ def test_bare_bodies_whose_only_shared_message_is_stamped_afresh(opening, causes
     session = Session().user("Fix it. Time: 09:00").turns(1)
     session.messages[0] = user(opening)
     assert [cause for cause, *_ in found(session.turns(1).bodies)] == causes
+
+
+def test_stating_adaptive_thinking_on_a_model_that_always_thinks_changes_nothing():
+    session = Session()
+    session.turn(thinking=None)
+    assert found(session.turns(1)) == []
