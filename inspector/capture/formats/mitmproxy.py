@@ -34,14 +34,19 @@ def read_file(source: Source, stream: Stream, sink: Sink) -> Iterator[None]:
         if not data:
             return
         with sink.reading(place):
-            call = _call(data, place)
-            if call is None:
-                sink.pass_over(OTHER_TRAFFIC)
-                continue
-            if reread := source.span(offset, data):
-                call.record, call.wire = partial(_as_json, reread), partial(_wire, reread)
-            sink.add(call)
+            _add_flow(data, place, source.span(offset, data), sink)
+        del data  # Or two flows would be in memory while the next is read.
         yield
+
+
+def _add_flow(data: bytes, place: Place, reread: Reread | None, sink: Sink) -> None:
+    call = _call(data, place)
+    if call is None:
+        sink.pass_over(OTHER_TRAFFIC)
+        return
+    if reread:
+        call.record, call.wire = partial(_as_json, reread), partial(_wire, reread)
+    sink.add(call)
 
 
 def _next_flow(stream: Stream) -> bytes:
