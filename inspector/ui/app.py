@@ -21,6 +21,7 @@ class InspectorApp(Shell):
     Toast { width: auto; max-width: 90%; padding: 0 1; }
     ToastRack { margin-bottom: 1; }
     CommandPalette > Vertical { margin-top: 1; max-width: 100; }
+    CommandList:nocolor > .option-list--option-highlighted { text-style: underline; }
     CommandPalette SearchIcon { display: none; }
     CommandPalette CommandList { scrollbar-size-vertical: 1; scrollbar-background: $background; }
     """

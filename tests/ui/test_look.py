@@ -43,6 +43,11 @@ async def test_no_color_leaves_the_terminal_its_own_colours_and_points_at_the_ch
         assert all(colour.is_default for colour in colours(user))
         changed = user.row_with("18:42 UTC")
         assert user.rows[user.rows.index(changed) + 1].index("^") == changed.index("2 UTC")
+        await user.press("ctrl+p")
+        await user.until(lambda: "Copy its path" in user.text)
+        await user.press("down", "down")
+        strips = user.app.screen._compositor.render_strips()
+        assert any(s.style.underline and s.text.strip()[3:] for strip in strips for s in strip)
 
 
 async def test_a_new_theme_reaches_every_cell():

@@ -36,7 +36,7 @@ def test_the_map_and_the_messages_show_as_many_failing_blocks_as_the_api_finds(s
 
 def test_one_lost_block_still_shows_when_neighbours_share_a_cell():
     session = Session().turns(60)
-    session.messages[-3]["content"][0]["content"] = "trimmed"
+    session.messages[-2]["content"][0]["content"] = "trimmed"
     outline = outline_of(session.turns(1))
     assert plain_text(outline.maps[1].row(outline.verdict(61), 10)) == "●" * 9 + "✗"
 

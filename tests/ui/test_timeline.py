@@ -57,7 +57,8 @@ async def test_the_cursor_passes_over_the_headings_of_conversations():
             await user.press("j")
             seen.append(user.selected)
         assert sorted(seen) == list(range(1, 19)) != seen
-        await user.press("t")
+        await user.press("t", "+")
+        assert "retry: " in user.row_with(" 12 ")
         assert "Conversation" not in user.text
 
 

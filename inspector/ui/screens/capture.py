@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual import work
@@ -151,9 +150,14 @@ class CaptureScreen(Page[None]):
 
     def make_pane(self, name: str) -> Widget:
         """Imported late, so that the first frame does not wait for tabs that are not on it."""
-        module = import_module(f"inspector.ui.{name if name == 'fixes' else f'panes.{name}'}")
-        pane: Widget = getattr(module, f"{name.title()}Pane")(id=name)
-        return pane
+        if name == "fixes":
+            from inspector.ui.fixes import FixesPane
+
+            return FixesPane(id=name)
+        from inspector.ui.panes import diff, messages, raw
+
+        panes = {"diff": diff.DiffPane, "messages": messages.MessagesPane, "raw": raw.RawPane}
+        return panes[name](id=name)
 
     def update_pane(self) -> None:
         pane, shown, captured = self.tabs.pane, self.document.shown, self.document.captured
