@@ -1,6 +1,6 @@
 """Checks captures from Python, as in a team's own tests."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from os import PathLike
 from typing import Any, get_args
@@ -107,12 +107,15 @@ def _capture(source: Any, format: str | None) -> Capture:
             "every request holds the same list of messages, which was changed after it was "
             "sent: keep a copy.deepcopy of each"
         )
-    items = iter([source] if isinstance(source, str | PathLike | Mapping) else source)
+    items: Iterator[Any] = iter(
+        [source] if isinstance(source, str | PathLike | Mapping) else source
+    )
     first = next(items, None)
     if first is None:
         raise InputError("there is nothing to check: the list is empty")
     if isinstance(first, str | PathLike):
-        return load([first, *items], format=format)
+        paths: list[Any] = [first, *items]
+        return load(paths, format=format)
     return from_records(map(_as_sent, chain([first], items)))
 
 

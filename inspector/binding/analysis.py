@@ -6,10 +6,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from inspector.binding.agreement import agreement
+from inspector.binding.ledger import Hindsight
 from inspector.binding.lineage import relations
 from inspector.binding.outcome import outcome, reply_faults, shown_account
 from inspector.binding.replay import Replay
-from inspector.binding.signatures import files_without_signatures
 from inspector.binding.validity import Fault, request_faults
 from inspector.binding.verdict import Account, Behavior, Sent, Verdict
 from inspector.capture.exchange import Exchange
@@ -41,11 +41,10 @@ class Analysis(Struct, frozen=True):
 def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> Analysis:
     """`exchanges` must be in the order they were sent."""
     options = options or Options()
-    replay, faults = _play(exchanges, options, frozenset())
+    replay, faults = _play(exchanges, options, Hindsight())
     requests = replay.ledger.requests
-    # That a recorder loses signatures may show only late in its file.
-    if unsigned := files_without_signatures(requests, replay.ledger.replies):
-        replay, faults = _play([sent.exchange for sent in requests], options, unsigned)
+    if (hindsight := replay.ledger.hindsight()) != Hindsight():
+        replay, faults = _play([sent.exchange for sent in requests], options, hindsight)
         requests = replay.ledger.requests
     shown = {} if options.model else _shown_accounts(requests)
     verdicts = []
@@ -79,9 +78,9 @@ def _behavior(sent: Sent) -> str:
 
 
 def _play(
-    exchanges: Iterable[Exchange], options: Options, unsigned_files: frozenset[str]
+    exchanges: Iterable[Exchange], options: Options, hindsight: Hindsight
 ) -> tuple[Replay, list[tuple[Fault, ...]]]:
-    replay = Replay(options.catalog or built_in_catalog(), options.model, unsigned_files)
+    replay = Replay(options.catalog or built_in_catalog(), options.model, hindsight)
     return replay, [_faults(replay.send(exchange), replay, options) for exchange in exchanges]
 
 

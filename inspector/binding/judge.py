@@ -80,6 +80,8 @@ class Judge:
         block, first_reader = slot.block, seen.setting.model
         if block.basis is Basis.REFUSED:
             return Fate.REFUSED_BEFORE
+        if now.model in block.unread_by:
+            return Fate.UNSEEN_ORIGIN
         # What it followed is unknown where it was first seen with nothing ahead of it.
         mismatch = _mismatch(slot, seen, now, link if block.predecessor else None, seamless)
         checked = now.model.checks_prefix and first_reader.checks_prefix

@@ -8,7 +8,12 @@ from inspector.binding.index import Index
 from inspector.binding.minting import after_fallback, bind, group_runs, new_block, refusing_model
 from inspector.binding.origins import Scene, Unclaimed
 from inspector.binding.records import Basis, Block, Compaction, Flaw, Turn
-from inspector.binding.signatures import Signatures, is_damaged_copy, is_usable
+from inspector.binding.signatures import (
+    Signatures,
+    files_without_signatures,
+    is_damaged_copy,
+    is_usable,
+)
 from inspector.binding.verdict import Sent
 from inspector.models.catalog import Model
 from inspector.prompt.message import Message, Summary, Thought
@@ -22,14 +27,23 @@ class Sighting(Struct, frozen=True):
     left_out: tuple[Block, ...]
 
 
+class Hindsight(Struct, frozen=True):
+    """What may show only late in a capture, and changes how its start is read."""
+
+    unsigned_files: frozenset[str] = frozenset()
+    """In these, an empty or masked signature is the recorder's doing."""
+    parallel_models: bool = False
+    """Like requests to two models are two conversations, and not a retry."""
+
+
 class Ledger:
-    def __init__(self, find_model: Callable[[str], Model], unsigned_files: frozenset[str]) -> None:
+    def __init__(self, find_model: Callable[[str], Model], hindsight: Hindsight) -> None:
         self.requests: list[Sent] = []
         self.replies: dict[int, Turn] = {}
         """By the number of the request they answered."""
         self._find_model = find_model
-        self._unsigned_files = unsigned_files
-        self._unclaimed = Unclaimed()
+        self._unsigned_files = hindsight.unsigned_files
+        self._unclaimed = Unclaimed(hindsight.parallel_models)
         self._signatures = Signatures()
         self._turns: Index[Hashable, Turn] = Index()
         self._compactions: Index[int, Compaction] = Index()
@@ -48,6 +62,10 @@ class Ledger:
             self._enter_reply(sent, response.reply)
         elif response is None or response.status is None or response.accepted:
             self._unclaimed.add(sent)
+
+    def hindsight(self) -> Hindsight:
+        unsigned = files_without_signatures(self.requests, self.replies)
+        return Hindsight(unsigned, self._unclaimed.models_crossed)
 
     def sightings(self, file: str) -> dict[Message, Sighting]:
         """Messages that say by themselves which turn they are, wherever they stand."""
@@ -168,22 +186,33 @@ class Ledger:
             *_neighbours(message, before[-1:], turns),
         ):
             self._turns.add(file, key, turn)
+        if turn.returned and any(not block.signature for block in turn.blocks):
+            self._turns.add(file, ("unsigned", message.digest), turn)
 
     def _known_turn(self, scene: Scene, index: int, ahead: int) -> Turn | None:
         message = scene.request.messages[index]
         for thought in message.thoughts:
             if found := self._signatures.find(scene.file, thought.signature):
-                return found[1]
+                return self._host(scene, message, found[1])
         for key in ((ahead, message.digest), *message.calls):
             turn = self._turns.get(scene.file, key)
             if turn and _could_be(turn, message):
                 return turn
         return None
 
+    def _host(self, scene: Scene, message: Message, signed: Turn) -> Turn:
+        """Where thinking was moved into another turn, the calls say which turn this is."""
+        if message.calls.isdisjoint(signed.message.calls):
+            for call in message.calls - self._reused_calls:
+                turn = self._turns.get(scene.file, call)
+                if turn and turn.message.digest == message.digest:
+                    return turn
+        return signed
+
     def _new_turn(self, scene: Scene, index: int, ahead: int) -> Turn:
         messages = scene.request.messages
         message = messages[index]
-        origin = self._unclaimed.exact(scene, ahead)
+        origin = self._unclaimed.exact(scene, index, ahead)
         if origin is None:
             if turn := self._moved_turn(scene, index):
                 return turn
@@ -201,7 +230,8 @@ class Ledger:
         """A known turn whose history was edited, or whose signature was replaced."""
         messages = scene.request.messages
         message = messages[index]
-        for key in _neighbours(message, messages[index - 1 : index], scene.turns):
+        keys = _neighbours(message, messages[index - 1 : index], scene.turns)
+        for key in (*keys, ("unsigned", message.digest)) if message.thoughts else keys:
             turn = self._turns.get(scene.file, key)
             # The same calls with the same ids cannot come from two replies.
             if turn and (message.calls or _could_be(turn, message)):

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from inspector.base.clocks import CLOCK
-from inspector.base.jsonio import dumps, object_at, objects_in, text_at
+from inspector.base.jsonio import object_at, objects_in, text_at
 from inspector.binding.records import Turn
 from inspector.binding.verdict import Sent
 from inspector.capture.exchange import Exchange
@@ -35,22 +35,28 @@ class Scene(Struct, frozen=True):
 class Unclaimed:
     """Requests whose reply has not been seen. A request has one reply, so each is claimed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, by_model: bool) -> None:
+        """With `by_model`, a turn goes to a request for the model that replays it, if any fits."""
         self._by_mark: dict[Hashable, dict[Sent, None]] = {}
+        self._by_model = by_model
+        self._passed_over: set[Sent] = set()
+        self.models_crossed = False
+        """A request that looked like a failed try on another model was answered after all."""
 
     def add(self, sent: Sent) -> None:
         for mark in _marks(sent):
             self._by_mark.setdefault(mark, {})[sent] = None
 
-    def exact(self, scene: Scene, ahead: int) -> Sent | None:
-        """One whose messages are those ahead of the turn."""
+    def exact(self, scene: Scene, index: int, ahead: int) -> Sent | None:
+        """One whose messages are those ahead of the turn at `index`."""
         marks = [
             ("history", ahead),
             ("history", ahead, *_preamble(scene.request)),
             ("history", ahead, scene.exchange.conversation_id),
         ]
         found = [sent for sent in self._marked(marks) if _may_join(sent, scene)]
-        return self._claim(scene, [(0, sent) for sent in found])
+        thinks = bool(scene.request.messages[index].thoughts)
+        return self._claim(scene, [(thinks and _could_think(sent), sent) for sent in found])
 
     def nearest(self, scene: Scene, index: int, conversation: int | None) -> Sent | None:
         """The one sharing most with what is ahead of the turn at `index`."""
@@ -66,15 +72,19 @@ class Unclaimed:
         # Only a request that had seen the thinking before this turn can have produced it.
         anchor = next((turn for _, turn in reversed(scene.turns) if turn.blocks), None)
         ahead = _evidence(messages[:index], scene.turns)
+        # Several new turns at once mean missing requests, so a shared opening then says little.
+        has_gap = not scene.turns and any(m.role == "assistant" for m in messages[index + 1 :])
         scored = []
         for sent in self._marked(marks):
+            if has_gap and sent.layout.turns:
+                continue
             held = _evidence(sent.request.messages, sent.layout.turns)
             repeats = messages[index].digest in held - ahead and not messages[index].thoughts
             related = not held.isdisjoint(ahead) or _named_alike(sent, scene)
             if (anchor is None or anchor in held) and related and not repeats:
                 scored.append((len(held & ahead), sent))
         if not scored and not scene.turns:
-            scored = [(0, sent) for sent in self._same_but_for_a_clock(scene, index)]
+            scored = [(0, sent) for sent in self._opening_alike(scene, index)]
         return self._claim(scene, [each for each in scored if _may_join(each[1], scene)])
 
     def at_threshold(self, scene: Scene) -> Sent | None:
@@ -97,11 +107,12 @@ class Unclaimed:
                 scored.append((related + leads_up, sent))
         return self._claim(scene, scored)
 
-    def _same_but_for_a_clock(self, scene: Scene, index: int) -> list[Sent]:
-        """An opening that is stamped afresh each time shares nothing with its first request."""
+    def _opening_alike(self, scene: Scene, index: int) -> list[Sent]:
+        """First requests that differ only in a clock, or in lines that one of the two lacks."""
         openings = self._marked([("opening", scene.file, index, *_preamble(scene.request))])
-        wanted = _without_clocks(scene.request.messages[:index]) if openings else None
-        return [sent for sent in openings if _without_clocks(sent.request.messages) == wanted]
+        ours = _lines(scene.request.messages[:index]) if openings else set()
+        theirs = ((sent, _lines(sent.request.messages)) for sent in openings)
+        return [sent for sent, lines in theirs if ours & lines and (ours <= lines or lines <= ours)]
 
     def _marked(self, marks: Iterable[Hashable]) -> set[Sent]:
         return {
@@ -111,20 +122,28 @@ class Unclaimed:
         }
 
     def _claim(self, scene: Scene, scored: list[tuple[int, Sent]]) -> Sent | None:
+        newest = scene.turns[-1][1] if scene.turns else None
+
         def rank(candidate: tuple[int, Sent]) -> tuple[int, ...]:
             score, sent = candidate
-            same_file = sent.exchange.place.file == scene.file
             return (
                 score,
-                same_file,
+                any(turn is newest for _, turn in sent.layout.turns[-1:]),
+                sent.exchange.place.file == scene.file,
                 sent.exchange.conversation_id == scene.exchange.conversation_id,
                 _preamble(sent.request) == _preamble(scene.request),
+                self._by_model and sent.exchange.model == scene.exchange.model,
                 sent.number,
             )
 
         if not scored:
             return None
         best = max(scored, key=rank)[1]
+        self.models_crossed |= best in self._passed_over
+        if best.exchange.model != scene.exchange.model:
+            self._passed_over.update(
+                s for _, s in scored if s.exchange.model == scene.exchange.model
+            )
         for mark in _marks(best):
             del self._by_mark[mark][best]
             if not self._by_mark[mark]:
@@ -170,9 +189,20 @@ def _marks(sent: Sent) -> list[Hashable]:
     return marks
 
 
-def _without_clocks(messages: Iterable[Message]) -> bytes:
-    compared = dumps([message.compared() for message in messages], sort=True)
-    return re.sub(CLOCK.encode(), b"", compared)
+def _lines(messages: Iterable[Message]) -> set[Hashable]:
+    """The lines of text without their clocks, and the digests of other blocks."""
+    found: set[Hashable] = set()
+    for message in messages:
+        for block, part in zip(message.blocks, message.parts, strict=True):
+            found.update(re.sub(CLOCK, "", text_at(block, "text")).splitlines() or [part])
+    return found - {"", 0}
+
+
+def _could_think(sent: Sent) -> bool:
+    """Models that still take a thinking budget think only when they are asked to."""
+    mode, model = text_at(sent.request.params.get("thinking"), "type"), sent.setting.model
+    by_default = not model.listed or "enabled" in model.refused_thinking
+    return mode != "disabled" if mode else by_default
 
 
 def _preamble(request: Request) -> tuple[int, int]:

@@ -2,7 +2,14 @@
 
 from itertools import pairwise
 
-from inspector.binding.fate import LINKS, PREFIX_MISMATCH, UNKNOWN, Fate
+from inspector.binding.fate import (
+    LINKS,
+    MODEL_MISMATCH,
+    PREFIX_FAILING,
+    PREFIX_MISMATCH,
+    UNKNOWN,
+    Fate,
+)
 from inspector.binding.judge import Judge, bind_where_seen
 from inspector.binding.recorded import ApiError, Recorded
 from inspector.binding.records import Basis, Block, Slot
@@ -15,7 +22,7 @@ _WITHOUT_ORIGIN = (Fate.UNSEEN_ORIGIN, Fate.REFUSED_BEFORE)
 def learn(sent: Sent, judge: Judge) -> bool:
     """Update the ledger from the answer to `sent`. True if it must be judged again."""
     recorded = sent.recorded
-    if recorded is None or not UNKNOWN.count(sent.fates):
+    if recorded is None or not (UNKNOWN.count(sent.fates) or _fails_by_assumption(sent)):
         return False
     reported = {entry.path: entry.reason for entry in recorded.report or ()}
     passed = _passed_until(sent, recorded)
@@ -25,17 +32,27 @@ def learn(sent: Sent, judge: Judge) -> bool:
     for position, (slot, fate) in enumerate(zip(sent.layout.slots, sent.fates, strict=True)):
         block, reason = slot.block, reported and reported.get(slot.path)
         valid = position < passed and not reason
-        if fate in _WITHOUT_ORIGIN and valid:
+        assumed = block.origin is None and fate in PREFIX_FAILING and recorded.report is not None
+        if (fate in _WITHOUT_ORIGIN or assumed) and valid:
             block.basis, learned = Basis.PROVEN, True
             bind_where_seen(slot, sent.number, sent.setting, link)
             link = block
         elif fate == Fate.UNSEEN_ORIGIN and (refused or reason == PREFIX_MISMATCH):
             block.basis, learned = Basis.REFUSED, True
+        elif reason == MODEL_MISMATCH and (fate == Fate.UNSEEN_ORIGIN or assumed):
+            learned |= sent.setting.model not in block.unread_by
+            block.unread_by |= {sent.setting.model}
+            link = block
         elif fate in LINKS:
             link = block
             if recorded.report is not None and not reason:
                 learned |= _learn_pair(slot, fate, sent, judge)
     return learned
+
+
+def _fails_by_assumption(sent: Sent) -> bool:
+    first = next(sent.slots(PREFIX_FAILING), None)
+    return first is not None and first.block.origin is None
 
 
 def named_slot(sent: Sent, error: ApiError) -> int | None:
@@ -57,10 +74,8 @@ def _passed_until(sent: Sent, recorded: Recorded) -> int:
     """How many leading slots the answer vouches for, those that it reports aside."""
     if recorded.error:
         return (recorded.error.kind == "binding" and named_slot(sent, recorded.error)) or 0
-    model, behavior = sent.setting.model, sent.request.behavior
-    enforced = not behavior and model.always_enforces and sent.exchange.endpoint != "batch"
-    unchecked = model.listed and not model.checks_prefix
-    strict = recorded.report is not None or behavior == "error" or enforced or unchecked
+    # A bare 200 vouches for nothing: without the beta value, blocks are dropped in silence.
+    strict = recorded.report is not None or sent.request.behavior == "error"
     return len(sent.fates) if strict else 0
 
 

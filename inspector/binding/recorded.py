@@ -60,7 +60,7 @@ class Recorded(Struct, frozen=True):
     @property
     def binding_failure(self) -> bool:
         """As with predictions, a model drop alone is no failure."""
-        if self.error and self.error.kind in ("binding", "signature", "modified"):
+        if self.error and self.error.kind != "other":
             return True
         reasons = {entry.reason for entry in self.report or ()}
         return bool(self.diagnostic or reasons - {MODEL_MISMATCH})

@@ -73,6 +73,8 @@ class Block(Struct, eq=False, kw_only=True):
     """Made ahead of a `fallback` block, so it is not meant to come back."""
     origin: int | None = None
     """Number of the producing request."""
+    unread_by: frozenset[Model] = frozenset()
+    """Models for which the API has dropped it, where its producer is unknown."""
 
     def is_copy_of(self, other: "Block") -> bool:
         """Overlapping logs hold one reply twice, and so give the ledger two entries for a block."""

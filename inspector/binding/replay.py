@@ -6,7 +6,7 @@ from inspector.base.jsonio import object_at, objects_in, text_at
 from inspector.binding.fate import Fate
 from inspector.binding.judge import Judge
 from inspector.binding.layout import EMPTY, lay_out
-from inspector.binding.ledger import Ledger
+from inspector.binding.ledger import Hindsight, Ledger
 from inspector.binding.lineage import Lineage
 from inspector.binding.origins import Scene
 from inspector.binding.proof import learn
@@ -29,15 +29,14 @@ class Replay:
         self,
         catalog: Catalog,
         model: str | None = None,
-        unsigned_files: frozenset[str] = frozenset(),
+        hindsight: Hindsight | None = None,
     ) -> None:
-        """With `model`, every request is judged as if that model had served it.
-
-        In `unsigned_files`, an empty or masked signature is the recorder's doing.
-        """
+        """With `model`, every request is judged as if that model had served it."""
         self._catalog = catalog
         self._model = model
-        self.ledger = Ledger(lambda spelling: catalog.find(model or spelling), unsigned_files)
+        self.ledger = Ledger(
+            lambda spelling: catalog.find(model or spelling), hindsight or Hindsight()
+        )
         self.threads = Threads()
         self._judge = Judge(catalog)
         self._lineage = Lineage(self.ledger.requests)

@@ -91,7 +91,8 @@ class Builder:
         status = _status(call.status)
         answer = read_answer(call.response, status, content_encoding(call.response_headers))
         body, damage, reply = answer.body, answer.damage, None
-        if status is None and body and call.fidelity.settings:
+        # A what-if's replies come with no status, since the API never gave one.
+        if status is None and body and call.fidelity.settings and not call.fidelity.simulated:
             status = status_of(body) if "error" in body and "content" not in body else 200
         try:
             _check_nesting({**body, "content": None})

@@ -167,6 +167,12 @@ class Cursor:
             self.advance(self.value_length())
         return False
 
+    def leave(self) -> None:
+        """Move past the remaining members of the object that we are in."""
+        while (first := self.skip_blanks()) not in (b"}", b""):
+            self.advance(1 if first in b",:" else self.value_length() or 1)
+        self.advance(len(first))
+
     def _string_end(self, at: int) -> int:
         while True:
             at = self._match(_TO_QUOTE, at)

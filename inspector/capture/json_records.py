@@ -46,8 +46,6 @@ class JsonRecords:
             self._enter_har(cursor)
         while first := cursor.skip_blanks():
             self.offset, self._line = cursor.offset, cursor.line
-            if first == b"]" and self._entries is not None:
-                return
             try:
                 self._step(cursor, first)
             except TooBig as error:
@@ -70,10 +68,22 @@ class JsonRecords:
         if not (cursor.enter(b"log") and cursor.enter(b"entries") and cursor.peek(1) == b"["):
             raise InputError("this looks like a HAR file, but it has no list of entries")
         cursor.advance(1)
-        self._in_array, self._entries = True, 0
+        self._in_array, self._entries = True, self._entries or 0
+
+    def _leave_har(self, cursor: Cursor) -> None:
+        """Another may follow, where files were joined."""
+        cursor.advance(1)
+        cursor.leave()
+        cursor.leave()
+        if cursor.skip_blanks() and _OPENS_HAR.match(cursor.peek(_LOOKAHEAD)):
+            self._enter_har(cursor)
+        else:
+            self._in_array, self._entries = False, None
 
     def _step(self, cursor: Cursor, first: bytes) -> None:
-        if first == b"{" or (first == b'"' and cursor.peek(2) == b'"{'):
+        if first == b"]" and self._entries is not None:
+            self._leave_har(cursor)
+        elif first == b"{" or (first == b'"' and cursor.peek(2) == b'"{'):
             self._record(cursor)
         elif self._in_array and first in (b",", b"]"):
             self._in_array = first == b","

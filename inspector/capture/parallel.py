@@ -77,7 +77,7 @@ def _shared(kind: type, value: Any) -> Any:
 
 
 class _Packer(pickle.Pickler):
-    dispatch_table = dict.fromkeys(  # noqa: RUF012
+    dispatch_table = dict.fromkeys(
         (Message, System, Toolset, Builder, Skimmer),
         lambda shared: (_shared, (type(shared), getattr(shared, "value", None))),
     )

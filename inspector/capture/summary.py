@@ -104,7 +104,7 @@ def _nothing_here(file: Reading, alone: list[Answer]) -> str:
         seems = "it is JSON, but no record has a `messages` list or a known format"
     elif file.recognised:
         seems = "it holds no requests"
-    elif sink.problems or file.bytes_read > 8:
+    elif sink.problems or file.cut or file.bytes_read > 8:
         seems = "it is not a capture in any known format"
     else:
         seems = "it is empty"

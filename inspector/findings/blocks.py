@@ -54,12 +54,31 @@ def chain_clue(slot: Slot, now: Verdict, analysis: Analysis) -> Clue:
 
 def regrouped_clue(slot: Slot, now: Verdict) -> Clue:
     """For a block that stands elsewhere in its own turn than it did."""
-    part = Flaw.PART_OF_RUN in slot.flaw
-    damage = "a run of adjacent thinking blocks was broken up" if part else "thinking was moved"
+    damage = "thinking was moved"
+    if Flaw.PART_OF_RUN in slot.flaw:
+        damage = "a run of adjacent thinking blocks was broken up"
+    elif Flaw.JOINED_RUNS in slot.flaw:
+        damage = "what stood between two thinking blocks is gone, if only an empty text block"
     return Clue(
         cause="reply_rewritten",
         path=slot.path,
         headline=f"{NOT_AS_RETURNED}: {damage}",
+        identity=slot.block,
+        against=slot.block.origin,
+        habit=True,
+        evidence=_reply_evidence(slot, now),
+    )
+
+
+def is_in_another_turn(slot: Slot, now: Verdict) -> bool:
+    return slot.block.origin is not None and slot.block.origin != _turn_of(slot, now).origin
+
+
+def displaced_clue(slot: Slot, now: Verdict) -> Clue:
+    return Clue(
+        cause="predecessor_reordered",
+        path=slot.path,
+        headline="a thinking block was moved into another turn",
         identity=slot.block,
         against=slot.block.origin,
         habit=True,

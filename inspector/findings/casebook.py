@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from inspector.binding.fate import Fate
 from inspector.binding.records import Block
 from inspector.binding.verdict import Verdict
 from inspector.findings.clue import Clue
@@ -87,10 +88,11 @@ class Casebook:
                 case = self._by_site[site] = _Case(clue, verdict.conversation)
                 self._cases.append(case)
             if undone:
-                clue.details.append(
-                    f"This undoes the edit in request {undone.latest}. Older blocks are valid "
-                    "again, and those made since are not."
-                )
+                clue.details.append(f"This undoes the edit in request {undone.latest}.")
+                if Fate.KEPT in verdict.fates and clue.blocks:
+                    clue.details.append(
+                        "Older blocks are valid again, and those made since are not."
+                    )
             self._by_identity[scope, clue.identity] = case
         if is_new_edit:
             occurrence = Occurrence(verdict.number, clue.against, clue.path)

@@ -14,6 +14,8 @@ class Cause(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     meaning: str
     advice: str
+    doubtful: bool = False
+    """Where no block is known to fail for it, one still may."""
     by_look: dict[str, str] = {}
     """Sharper advice for what the change looks like."""
 
@@ -22,6 +24,10 @@ class Cause(Struct, frozen=True, forbid_unknown_fields=True):
 def causes() -> dict[str, Cause]:
     tables = tomllib.loads(Path(__file__).with_name("causes.toml").read_text("utf-8"))
     return msgspec.convert(tables, dict[str, Cause])
+
+
+def is_doubtful(finding: Finding) -> bool:
+    return not finding.is_break and causes()[finding.cause].doubtful
 
 
 def advice(finding: Finding) -> str:

@@ -29,6 +29,9 @@ def history_clues(window: Window) -> list[Clue]:
                 clues += _region_clues(window, list(region))
     if reply := reply_clue(window):
         clues.append(reply)
+    if window.then.setting.summary and any(c.cause == "compaction_summary" for c in clues[1:]):
+        # Without its compaction block, the history ahead of that only seems to be new.
+        clues = [c for c in clues if (c.cause, c.path) != ("block_inserted", "messages.0")]
     for clue in clues:
         clue.against = window.then.number
     return clues

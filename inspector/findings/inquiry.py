@@ -49,9 +49,17 @@ def inquire(now: Verdict, analysis: Analysis) -> list[Clue]:
     if now.layout.flawed:
         others += blocks.reworded_clues(then, now)
     clues = _one_per_cause((*edits, *_fault_clues(now), *others))
-    if now.exchange.endpoint == "count_tokens":
+    # Neither shares a cache with the conversation that it quotes.
+    if now.exchange.endpoint == "count_tokens" or (then and _is_errand(then, now)):
         return [clue for clue in clues if clue.breaks in ("request", "thinking")]
     return clues
+
+
+def _is_errand(then: Verdict, now: Verdict) -> bool:
+    """A call for a title or the like: a branch with a model and a prompt of its own."""
+    old, new = then.setting, now.setting
+    apart = old.model is not new.model and old.system.digest != new.system.digest
+    return apart and now.relation != "next"
 
 
 def _compare(then: Verdict, now: Verdict) -> tuple[list[Clue], list[Clue]]:
@@ -135,6 +143,8 @@ def _has_moved(slot: Slot, now: Verdict) -> bool:
 
 
 def _last_resort(slot: Slot, fate: int, now: Verdict) -> Clue:
+    if blocks.is_in_another_turn(slot, now):
+        return blocks.displaced_clue(slot, now)
     if _has_moved(slot, now):
         return blocks.regrouped_clue(slot, now)
     made = slot.block.binding
@@ -181,12 +191,17 @@ def _block_clues(
         charged[slot.block].blocks.append(slot.block)
         if earlier is None:
             yield charged[slot.block]
-    if Fate.LEFT_OUT in by_fate:
-        yield blocks.left_out_clue(by_fate[Fate.LEFT_OUT], then, now)
+    moved = {slot.block for slot, fate in lost if fate != Fate.LEFT_OUT}
+    if left_out := [slot for slot in by_fate.get(Fate.LEFT_OUT, ()) if slot.block not in moved]:
+        yield blocks.left_out_clue(left_out, then, now)
 
 
 def _fault_clues(now: Verdict) -> Iterator[Clue]:
     for fault in now.faults:
+        if fault.cause == "reply_rewritten":
+            slot = next(slot for slot in now.layout.flawed if slot.path == fault.path)
+            if not blocks.is_in_another_turn(slot, now):
+                yield blocks.regrouped_clue(slot, now)
         message = now.request.messages[fault.message].digest if fault.message >= 0 else None
         yield Clue(
             cause=fault.cause,

@@ -6,6 +6,7 @@ from inspector.base.jsonio import object_at
 from inspector.base.text import counted
 from inspector.binding.analysis import Analysis
 from inspector.binding.fate import PREFIX_FAILING, REPLAYED, UNKNOWN, WHY
+from inspector.binding.records import Basis
 from inspector.binding.verdict import Verdict
 from inspector.capture.exchange import Capture
 from inspector.findings.wording import listed
@@ -69,8 +70,11 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
             "2026-08-31 lets failing blocks through, and a newer one answers 400."
         )
     # Judging a block without an origin fails it in the first request that differs.
-    if any(next(verdict.slots(PREFIX_FAILING)).block.origin is None for verdict in failing):
+    first_failures = [next(verdict.slots(PREFIX_FAILING)).block for verdict in failing]
+    if any(block.origin is None for block in first_failures):
         yield "A block made outside the capture fails, assuming it was valid when first seen."
+    if any(block.basis is Basis.INFERRED for block in first_failures):
+        yield "Without recorded responses, a block's origin is inferred from the shared history."
 
 
 def _unseen(verdicts: Sequence[Verdict]) -> Iterator[str]:

@@ -119,11 +119,12 @@ def _cached_parameters(verdict: Verdict) -> dict[str, Any]:
     """The parameters that the cache is keyed on, with their defaults spelled out."""
     params = verdict.request.params
     thinking = object_at(params, "thinking")
-    always_on = "disabled" in verdict.setting.model.refused_thinking
+    model = verdict.setting.model
+    always_on = "disabled" in model.refused_thinking
     mode = thinking.get("type") or ("adaptive" if always_on else None)
     return {
         "speed": params.get("speed") or "standard",
         "tool_choice": params.get("tool_choice") or {"type": "auto"},
         "thinking": (mode, thinking.get("budget_tokens")),
-        "output_config": object_at(params, "output_config").get("effort"),
+        "output_config": object_at(params, "output_config").get("effort") or model.default_effort,
     }

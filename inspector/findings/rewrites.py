@@ -98,7 +98,8 @@ def _cause(
 ) -> tuple[str, str]:
     gone, come = ({str(block.get("type")) for block in side} for side in (before, after))
     if "compaction" in gone | come:
-        return "compaction_summary", "a compaction block was changed"
+        verb = "changed" if "compaction" in come else "left out"
+        return "compaction_summary", f"a compaction block was {verb}"
     if old.role == "system":
         return "system_block_rerendered", "an earlier system message changed"
     if _media(before) > _media(after):

@@ -43,6 +43,7 @@ class Model(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fields=T
     system_messages: bool = False
     ignores_system_messages: bool = False
     doubts_system_messages: bool = False
+    default_effort: str = "high"
     message_effort: bool = False
     compaction: bool = False
     price: Price | None = None

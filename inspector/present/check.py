@@ -6,9 +6,10 @@ from itertools import groupby
 from inspector.base.text import counted, preview
 from inspector.binding.fate import JUDGED, UNKNOWN
 from inspector.binding.verdict import Verdict
+from inspector.findings.causes import is_doubtful
 from inspector.findings.diagnosis import Diagnosis, Status
 from inspector.findings.finding import WORST_FIRST, Finding
-from inspector.present.finding import BREAKS, finding_heading, finding_lines
+from inspector.present.finding import finding_heading, finding_lines, severity
 from inspector.present.lines import Line, Span
 from inspector.present.triage import table_lines, triage_lines
 from inspector.present.verdict import account_label, predicted, recorded
@@ -39,10 +40,10 @@ def check_lines(
     worst_first = sorted(diagnosis.findings, key=lambda each: WORST_FIRST.index(each.breaks))
     shown = worst_first[: None if everything else _MOST_FINDINGS]
     for finding in shown:
-        if everything or finding.breaks != "nothing":
+        if everything or not _is_harmless(finding):
             extra = indented(wrap_all((extras or {}).get(finding, ()), width - 2, hanging=2))
             sections.append(finding_lines(finding, diagnosis, width, carets=carets) + extra)
-    brief = [_brief(each) for each in shown if each.breaks == "nothing" and not everything]
+    brief = [_brief(each) for each in shown if _is_harmless(each) and not everything]
     if hidden := len(worst_first) - len(shown):
         brief.append([Span(f"And {counted(hidden, 'more finding')}, which --all shows.", "muted")])
     for lines in (brief, *appendix, note_lines(diagnosis), [conclusion(diagnosis)]):
@@ -79,6 +80,10 @@ def conclusion(diagnosis: Diagnosis) -> Line:
             f"Nothing is known to fail, but {counted(unknown, 'request')} cannot be fully judged."
         )
         line = [Span(text, "warning")]
+    elif any(map(is_doubtful, diagnosis.findings)):
+        line = [
+            Span("Nothing is known to fail, but the API may refuse what was changed.", "warning")
+        ]
     else:
         line = [Span("Every block that was sent back survives.", "good")]
     if count := sum(verdict.agrees is False for verdict in verdicts):
@@ -88,9 +93,13 @@ def conclusion(diagnosis: Diagnosis) -> Line:
     return line
 
 
+def _is_harmless(finding: Finding) -> bool:
+    return finding.breaks == "nothing" and not is_doubtful(finding)
+
+
 def _brief(finding: Finding) -> Line:
     where = Span(f" (request {finding.request}, {finding.path})", "muted")
-    return [BREAKS[finding.breaks], Span(" · ", "muted"), *finding_heading(finding), where]
+    return [severity(finding), Span(" · ", "muted"), *finding_heading(finding), where]
 
 
 def _table(diagnosis: Diagnosis, everything: bool) -> list[Line]:

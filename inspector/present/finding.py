@@ -6,7 +6,7 @@ from itertools import chain, islice
 from inspector.base.text import counted, preview, safe
 from inspector.binding.fate import FAILING
 from inspector.diff.model import Change, Diff, Stretch, Value
-from inspector.findings.causes import advice
+from inspector.findings.causes import advice, is_doubtful
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding, Look
 from inspector.present.lines import Line, Role, Span
@@ -39,8 +39,12 @@ def finding_lines(
     return [*wrap(finding_heading(finding), width, hanging=2), *indented(body)]
 
 
+def severity(finding: Finding) -> Span:
+    return Span("may break thinking", "warning") if is_doubtful(finding) else BREAKS[finding.breaks]
+
+
 def finding_heading(finding: Finding) -> Line:
-    role: Role = BREAKS[finding.breaks].role
+    role: Role = severity(finding).role
     return [
         Span(finding.cause, "title" if role == "muted" else role),
         Span(f": {finding.headline}"),
@@ -53,7 +57,7 @@ def _place(finding: Finding, diagnosis: Diagnosis) -> Line:
         where += f" against {finding.against}"
     source = safe(str(diagnosis.analysis.verdict(finding.request).exchange.place))
     return [
-        BREAKS[finding.breaks],
+        severity(finding),
         Span(f" · {where} · ", "muted"),
         Span(finding.path, "path"),
         Span(f" · {source}", "muted"),

@@ -8,7 +8,7 @@ from inspector.binding.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import WORST_FIRST, Finding
 from inspector.present.check import conclusion, overview_line
-from inspector.present.finding import BREAKS, finding_heading, finding_lines
+from inspector.present.finding import finding_heading, finding_lines, severity
 from inspector.present.lines import Line, Span
 from inspector.present.verdict import verdict_line
 from inspector.present.wrap import indented, wrap, wrap_all
@@ -47,4 +47,4 @@ def _brief(finding: Finding) -> Line:
     count = len(finding.occurrences)
     where = f"request {finding.request}" + (f" and {count - 1:,} more" if count > 1 else "")
     heading = finding_heading(finding)
-    return [BREAKS[finding.breaks], Span(" · ", "muted"), *heading, Span(f" ({where})", "muted")]
+    return [severity(finding), Span(" · ", "muted"), *heading, Span(f" ({where})", "muted")]

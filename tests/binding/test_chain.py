@@ -40,7 +40,8 @@ def test_swapped_blocks_fail(session):
     first, second = session.messages[3]["content"], session.messages[5]["content"]
     first[0], second[0] = second[0], first[0]
     session.turn()
-    assert confirmed(session) == [KEPT, Fate.MESSAGES_CHANGED, Fate.MESSAGES_CHANGED, CHAIN]
+    sent = [fate for fate in confirmed(session) if fate != Fate.LEFT_OUT]
+    assert sent == [KEPT, Fate.MESSAGES_CHANGED, Fate.MESSAGES_CHANGED, CHAIN]
 
 
 def test_a_restored_block_fails_those_made_without_it(session):

@@ -143,3 +143,12 @@ def test_check_loads_no_heavy_library(save):
     command = [sys.executable, "-c", script, "check", save(edited())]
     loaded = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
     assert {"textual", "aiohttp", "yaml", "deepdiff"}.isdisjoint(loaded.splitlines()[-1].split())
+
+
+def test_changed_thinking_text_is_a_warning(save):
+    session = Session().turns(2)
+    session.messages[1]["content"][0]["thinking"] = "Other words."
+    ran = run("check", save(session.turns(1)))
+    assert ran.code == 0
+    assert "may break thinking" in ran.out
+    assert "survives" not in ran.out

@@ -292,3 +292,25 @@ def test_stating_adaptive_thinking_on_a_model_that_always_thinks_changes_nothing
     session = Session()
     session.turn(thinking=None)
     assert found(session.turns(1)) == []
+
+
+def test_thinking_swapped_between_turns():
+    session = Session().turns(3).prompt()
+    first, second = (session.messages[index]["content"] for index in (1, 3))
+    first[0], second[0] = second[0], first[0]
+    assert only(session.turns(1)).cause == "predecessor_reordered"
+
+
+def test_a_title_call_on_another_model_costs_the_conversation_nothing():
+    session = Session().turns(2)
+    errand = session.fork(model="claude-haiku-4-5", system="Name this chat.").strip_thinking()
+    session.turns(1)
+    errand.turn("A title", thinking=None)
+    assert found(session.turns(1)) == []
+
+
+@pytest.mark.parametrize(("model", "changed"), [(FABLE_5_1, False), (OPUS_5_5, True)])
+def test_stating_the_default_effort_changes_nothing(model, changed):
+    session = Session(model).turns(1)
+    session.turn(output_config={"effort": "high"})
+    assert bool(found(session)) == changed

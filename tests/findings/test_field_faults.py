@@ -293,7 +293,8 @@ def test_clean_bodies_that_the_api_refused():
             "system",
         ),
         (
-            "Content before this block differs from when it was created, first at `messages.0.content.0`.",
+            "Content before this block differs from when it was created, "
+            "first at `messages.0.content.0`.",
             "",
             "first_message_rewritten",
             "messages.0.content.0",

@@ -4,6 +4,7 @@ import pytest
 
 from inspector.cli.main import main
 from inspector.fixes.catalog import FIXES
+from tests.cli.running import checked
 from tests.shared import ROOT
 from tests.synthetic import Session
 
@@ -99,3 +100,11 @@ def test_a_wrong_call_exits_2_and_writes_nothing(run, tmp_path, line, reason):
 def test_the_manual_has_every_fix():
     manual = (ROOT / "docs" / "fixes.md").read_text("utf-8")
     assert [name for name in FIXES if f"| `{name}` |" not in manual] == []
+
+
+def test_a_saved_what_if_claims_no_answer_from_the_api(tmp_path):
+    session = Session().turns(2)
+    session.system += " Be brief."
+    source = session.turns(1).write(tmp_path / "session.jsonl")
+    assert main(["fix", str(source), "--apply", "auto", "-o", str(tmp_path / "out.jsonl")]) == 0
+    assert checked(tmp_path / "out.jsonl")["requests"][-1]["recorded"] is None

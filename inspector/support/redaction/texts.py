@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-from inspector.findings.looks import VOLATILE, TAGGED_SPAN
+from inspector.findings.looks import TAGGED_SPAN, VOLATILE
 from inspector.support.redaction.key import Key
 
 # The API passes over a system block that opens so.

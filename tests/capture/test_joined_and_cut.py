@@ -1,0 +1,33 @@
+"""Nothing after the end of one document is lost in silence."""
+
+from tests.capture.writers import as_bytes, write
+from tests.cli.running import checked, run
+from tests.synthetic import Session, think
+
+
+def test_two_har_files_joined_are_both_read():
+    records = Session().turns(4).records
+    first = as_bytes("har", records[:2]).replace(b"\n    ]\n", b'], "comment": "}]", "n": 1')
+    result = checked("-", stdin=first + as_bytes("har", records[2:]))
+    assert result["exit_code"] == 0
+    assert [each["source"] for each in result["requests"]] == [
+        f"stdin:entry {number}" for number in range(1, 5)
+    ]
+
+
+def test_text_after_a_har_file_is_named():
+    ran = run("check", "-", stdin=as_bytes("har", Session().turns(2).records) + b"oops")
+    assert ran.code == 2
+    assert "not JSON" in ran.err
+
+
+def test_a_few_bad_bytes_are_not_called_empty():
+    assert "not a capture" in run("check", "-", stdin=b"{bad\n").err
+
+
+def test_a_reply_recorded_without_its_signature_is_known_after_an_edit(tmp_path):
+    session = Session()
+    session.turn(think("Hm."), "An answer.")
+    session.messages[0]["content"][0]["text"] += " Now."
+    result = checked(write("claude-tap", session.turns(1).records, tmp_path / "tap"))
+    assert [each["outcome"] for each in result["requests"]] == ["clean", "dropped"]
