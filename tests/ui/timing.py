@@ -49,7 +49,7 @@ class KeyPresses(NamedTuple):
     """To the last change, which includes the tab that is laid out in the background."""
 
 
-def first_frame(capture, runs=7):
+def first_frame(capture, runs=15):
     """The median time from starting the process to its first drawn frame, in alternating runs."""
     programs = (("-c", _EMPTY_APP), (*_APP, str(capture)))
     with tempfile.TemporaryDirectory() as cache:
