@@ -6,9 +6,10 @@ from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
 from inspector.base.sequences import shared_prefix
-from inspector.binding.ledger import Ledger, Sighting
+from inspector.binding.ledger import Ledger
 from inspector.binding.origins import Scene
 from inspector.binding.records import Flaw, Slot
+from inspector.binding.turns import Sighting
 from inspector.binding.validity import Fault, message_faults
 from inspector.binding.verdict import Landmark, Layout
 from inspector.capture.exchange import Exchange
@@ -61,7 +62,7 @@ def _before(items: list[T], message: int, key: Callable[[Any], int]) -> list[T]:
 
 def _walk(layout: Layout, scene: Scene, start: int, ledger: Ledger) -> None:
     """The hot loop where a window slides: every request then has a history of its own."""
-    sightings = ledger.sightings(scene.file)
+    sightings = ledger.turns.sightings(scene.file)
     slots, turns, digests = layout.slots, layout.turns, layout.ahead
     ahead, references = digests[-1], layout.landmarks[-1].references
     flawless = Flaw.NONE

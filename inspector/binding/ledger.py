@@ -1,9 +1,10 @@
-"""Remembers every turn and block, and knows them again when they are replayed."""
+"""The ledger: each block's entry, made from a recorded reply or at its first replay."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from msgspec import Struct
 
+from inspector.binding.flaws import content_flaw, run_flaw
 from inspector.binding.index import Index
 from inspector.binding.minting import after_fallback, bind, group_runs, new_block, refusing_model
 from inspector.binding.origins import Scene, Unclaimed
@@ -14,17 +15,10 @@ from inspector.binding.signatures import (
     is_damaged_copy,
     is_usable,
 )
+from inspector.binding.turns import Sighting, Turns
 from inspector.binding.verdict import Sent
 from inspector.models.catalog import Model
 from inspector.prompt.message import Message, Summary, Thought
-
-
-class Sighting(Struct, frozen=True):
-    """An assistant message, matched to the ledger."""
-
-    turn: Turn
-    sent: tuple[tuple[Thought, Block, Flaw], ...]
-    left_out: tuple[Block, ...]
 
 
 class Hindsight(Struct, frozen=True):
@@ -45,11 +39,9 @@ class Ledger:
         self._unsigned_files = hindsight.unsigned_files
         self._unclaimed = Unclaimed(hindsight.parallel_models)
         self._signatures = Signatures()
-        self._turns: Index[Hashable, Turn] = Index()
+        self.turns = Turns(self._signatures)
         self._compactions: Index[int, Compaction] = Index()
         self._on_demand: dict[str, int] = {}
-        self._sightings: dict[str, dict[Message, Sighting]] = {}
-        self._reused_calls: set[str] = set()
 
     def enter(self, sent: Sent) -> None:
         """Take in a judged request, with its reply if that was recorded."""
@@ -67,31 +59,21 @@ class Ledger:
         unsigned = files_without_signatures(self.requests, self.replies)
         return Hindsight(unsigned, self._unclaimed.models_crossed)
 
-    def sightings(self, file: str) -> dict[Message, Sighting]:
-        """Messages that say by themselves which turn they are, wherever they stand."""
-        return self._sightings.setdefault(file, {})
-
     def sight(self, scene: Scene, index: int, ahead: int) -> Sighting:
         message = scene.request.messages[index]
-        turn = self._known_turn(scene, index, ahead) or self._new_turn(scene, index, ahead)
+        turn = self.turns.known(scene, index, ahead) or self._new_turn(scene, index, ahead)
         blocks, flaws = self._match_blocks(scene, message, turn)
         for position, (block, run) in enumerate(
             zip(blocks, group_runs(blocks, message), strict=True)
         ):
-            flaws[position] |= _run_flaw(block, run)
+            flaws[position] |= run_flaw(block, run)
             block.run = block.run or run
         left_out = tuple(block for block in turn.blocks if block not in blocks)
         sighting = Sighting(
             turn, tuple(zip(message.thoughts, blocks, flaws, strict=True)), left_out
         )
-        if self._identifies_itself(message):
-            self.sightings(scene.file)[message] = sighting
+        self.turns.remember(scene.file, message, sighting)
         return sighting
-
-    def _identifies_itself(self, message: Message) -> bool:
-        if message.thoughts:
-            return any(self._signatures.identifies(each.signature) for each in message.thoughts)
-        return bool(message.calls) and message.calls.isdisjoint(self._reused_calls)
 
     def compaction(self, scene: Scene, summary: Summary) -> Compaction:
         known = self._compactions.get(scene.file, summary.digest)
@@ -156,7 +138,7 @@ class Ledger:
             self._signatures.add_returned(file, block, turn)
         self.replies[sent.number] = turn
         layout = sent.layout
-        self._index_turn(file, turn, layout.messages, layout.turns, layout.ahead[-1])
+        self.turns.add(file, turn, layout.messages, layout.turns, layout.ahead[-1])
 
     def _superseded(self, sent: Sent, returned: Message, reply: Message) -> list[Block]:
         blocks = [new_block(thought, sent, Basis.RECORDED, False) for thought in returned.thoughts]
@@ -167,54 +149,12 @@ class Ledger:
             block.producer = self._find_model(refusing_model(returned, thought))
         return blocks
 
-    def _index_turn(
-        self,
-        file: str,
-        turn: Turn,
-        before: tuple[Message, ...],
-        turns: list[tuple[int, Turn]],
-        ahead: int,
-    ) -> None:
-        message = turn.message
-        # A mock server may give every call one id.
-        if reused := {c for c in message.calls - self._reused_calls if self._turns.own(file, c)}:
-            self._reused_calls |= reused
-            self.sightings(file).clear()
-        for key in (
-            *message.calls,
-            (ahead, message.digest),
-            *_neighbours(message, before[-1:], turns),
-        ):
-            self._turns.add(file, key, turn)
-        if turn.returned and any(not block.signature for block in turn.blocks):
-            self._turns.add(file, ("unsigned", message.digest), turn)
-
-    def _known_turn(self, scene: Scene, index: int, ahead: int) -> Turn | None:
-        message = scene.request.messages[index]
-        for thought in message.thoughts:
-            if found := self._signatures.find(scene.file, thought.signature):
-                return self._host(scene, message, found[1])
-        for key in ((ahead, message.digest), *message.calls):
-            turn = self._turns.get(scene.file, key)
-            if turn and _could_be(turn, message):
-                return turn
-        return None
-
-    def _host(self, scene: Scene, message: Message, signed: Turn) -> Turn:
-        """Where thinking was moved into another turn, the calls say which turn this is."""
-        if message.calls.isdisjoint(signed.message.calls):
-            for call in message.calls - self._reused_calls:
-                turn = self._turns.get(scene.file, call)
-                if turn and turn.message.digest == message.digest:
-                    return turn
-        return signed
-
     def _new_turn(self, scene: Scene, index: int, ahead: int) -> Turn:
         messages = scene.request.messages
         message = messages[index]
         origin = self._unclaimed.exact(scene, index, ahead)
         if origin is None:
-            if turn := self._moved_turn(scene, index):
+            if turn := self.turns.moved(scene, index):
                 return turn
             origin = self._likeliest_origin(scene, index)
         number = origin.number if origin else None
@@ -223,20 +163,8 @@ class Ledger:
         )
         if number:
             self.replies[number] = turn
-        self._index_turn(scene.file, turn, messages[:index], scene.turns, ahead)
+        self.turns.add(scene.file, turn, messages[:index], scene.turns, ahead)
         return turn
-
-    def _moved_turn(self, scene: Scene, index: int) -> Turn | None:
-        """A known turn whose history was edited, or whose signature was replaced."""
-        messages = scene.request.messages
-        message = messages[index]
-        keys = _neighbours(message, messages[index - 1 : index], scene.turns)
-        for key in (*keys, ("unsigned", message.digest)) if message.thoughts else keys:
-            turn = self._turns.get(scene.file, key)
-            # The same calls with the same ids cannot come from two replies.
-            if turn and (message.calls or _could_be(turn, message)):
-                return turn
-        return None
 
     def _likeliest_origin(self, scene: Scene, index: int) -> Sent | None:
         messages = scene.request.messages
@@ -256,6 +184,7 @@ class Ledger:
         self, scene: Scene, message: Message, turn: Turn
     ) -> tuple[list[Block], list[Flaw]]:
         has_text = scene.exchange.fidelity.thinking_text
+        signed = scene.file not in self._unsigned_files
         origin = self.requests[turn.origin - 1] if turn.origin else None
         found = [self._signatures.find(scene.file, each.signature) for each in message.thoughts]
         spare = [block for block in turn.blocks if (block, turn) not in found]
@@ -271,41 +200,11 @@ class Ledger:
             if entry is None:
                 self._signatures.add(scene.file, block, turn)
             blocks.append(block)
-            flaws.append(self._content_flaw(scene, thought, block))
+            flaws.append(content_flaw(thought, block, has_text=has_text, has_signatures=signed))
         if origin and any(block.binding is None for block in blocks):
             summary = self.compaction(scene, message.summary) if message.summary else None
             bind(blocks, message, origin, summary)
         return blocks, flaws
-
-    def _content_flaw(self, scene: Scene, thought: Thought, block: Block) -> Flaw:
-        if is_usable(thought.signature):
-            damaged = thought.signature != block.signature
-        else:
-            # A mask is suspect only in a capture that has shown the real signature.
-            suspect = bool(block.signature) or not thought.signature
-            damaged = suspect and scene.file not in self._unsigned_files
-        if damaged:
-            return Flaw.SIGNATURE
-        # Text put into a block that was returned without any is ignored.
-        has_text = block.text and scene.exchange.fidelity.thinking_text
-        return Flaw.TEXT if has_text and thought.text != block.text else Flaw.NONE
-
-
-def _neighbours(
-    message: Message, previous: tuple[Message, ...], turns: list[tuple[int, Turn]]
-) -> list[Hashable]:
-    """Keys that still find a turn after an edit further back."""
-    keys: list[Hashable] = [("after", each.digest, message.digest) for each in previous]
-    return keys + [(turn, message.digest) for _, turn in turns[-1:]]
-
-
-def _could_be(turn: Turn, message: Message) -> bool:
-    """False where both carry signatures of their own, which makes them two replies."""
-    known = [block.signature for block in turn.blocks if block.signature]
-    sent = [thought.signature for thought in message.thoughts if is_usable(thought.signature)]
-    if sent and turn.returned and not turn.blocks:
-        return False
-    return not (known and sent) or any(is_damaged_copy(a, b) for a in sent for b in known)
 
 
 def _take_spare(spare: list[Block], thought: Thought, returned: bool) -> Block | None:
@@ -317,10 +216,3 @@ def _take_spare(spare: list[Block], thought: Thought, returned: bool) -> Block |
     if block:
         spare.remove(block)
     return block or None
-
-
-def _run_flaw(block: Block, sent_run: tuple[Block, ...]) -> Flaw:
-    if not block.run or block.run == sent_run:
-        return Flaw.NONE
-    together = tuple(each for each in sent_run if each in block.run)
-    return Flaw.JOINED_RUNS if together == block.run else Flaw.PART_OF_RUN

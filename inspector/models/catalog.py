@@ -44,13 +44,11 @@ class Model(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fields=T
     ignores_system_messages: bool = False
     doubts_system_messages: bool = False
     default_effort: str = "high"
-    message_effort: bool = False
     compaction: bool = False
     price: Price | None = None
     long_price: Price | None = None
     long_prompt: int = 0
     fast_multiplier: float = 1
-    smallest_cached: int = 0
 
     @property
     def name(self) -> str:

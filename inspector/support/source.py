@@ -41,7 +41,6 @@ class SourceLine(Struct, frozen=True):
 class Sources(Struct, frozen=True):
     lines: dict[Finding, list[SourceLine]]
     """Likeliest first, and empty where nothing fits."""
-    files_searched: int
     files_skipped: int
     """Binary, too large or unreadable."""
 
@@ -55,13 +54,12 @@ def find_sources(
     weights = {finding: _patterns(finding) for finding in findings}
     hits: dict[str, list[SourceLine]] = {p: [] for each in weights.values() for p in each}
     compiled = {pattern: re.compile(pattern) for pattern in hits}
-    searched = skipped = 0
+    skipped = 0
     for path in _files(folder, {Path(each).resolve() for each in captures}):
         text = _read(path)
         if text is None:
             skipped += 1
             continue
-        searched += 1
         found = [pattern for pattern in hits if compiled[pattern].search(text)]
         name = safe(path.relative_to(folder).as_posix()) if found else ""
         # A secret may be known only by a name on an earlier line.
@@ -69,7 +67,7 @@ def find_sources(
         for pattern in found:
             hits[pattern] += _lines(name, masked, compiled[pattern])
     ranked = {finding: _likeliest(each, hits) for finding, each in weights.items()}
-    return Sources(ranked, searched, skipped)
+    return Sources(ranked, skipped)
 
 
 def _patterns(finding: Finding) -> dict[str, float]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from inspector.base.errors import InputError
 from inspector.base.jsonio import JsonObject
+from inspector.base.text import counted
 from inspector.cli import output
 from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
 from inspector.findings.diagnosis import Diagnosis
@@ -67,7 +68,11 @@ def run(arguments: Namespace) -> int:
     sources: _Sources = {}
     if arguments.source:
         edits = [finding for finding in diagnosis.findings if finding.breaks != "nothing"]
-        sources = find_sources(edits, arguments.source, arguments.paths).lines
+        search = find_sources(edits, arguments.source, arguments.paths)
+        sources = search.lines
+        if search.files_skipped:
+            files = counted(search.files_skipped, "file")
+            output.warn(f"--source passed over {files}: binary, too large or unreadable")
     if arguments.json:
         asked = {} if arguments.find is None else {"found": found}
         output.print_json(_json(diagnosis, arguments, sources) | asked)
