@@ -9,7 +9,7 @@ from inspector.diff.model import Change, Diff, Stretch, Value
 from inspector.findings.causes import advice, is_doubtful
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding, Look
-from inspector.present.lines import Line, Role, Span
+from inspector.present.lines import Line, Role, Span, plain_text
 from inspector.present.wrap import indented, wrap, wrap_all
 
 BREAKS: dict[Breaks, Span] = {
@@ -23,6 +23,7 @@ _MOST_ROWS = 14
 _MOST_MESSAGES = 4
 _MOST_CHANGED_ROWS = 3
 _MOST_LISTED = 5
+_NARROW = 80
 
 
 def finding_lines(
@@ -31,7 +32,7 @@ def finding_lines(
     """Wrapped. `carets` marks the changed bytes where there is no colour to do it."""
     sentences = [*_looks(finding), *finding.details, *_cost(finding, diagnosis)]
     body = [
-        *wrap(_place(finding, diagnosis), width - 2),
+        *wrap(_place(finding, diagnosis, width - 2), width - 2),
         *_evidence(finding.evidence(), width - 2, carets),
         *wrap_all([[Span(" ".join(sentences))]] if sentences else [], width - 2),
         *wrap([Span("Fix: ", "good"), Span(advice(finding))], width - 2, hanging=5),
@@ -51,17 +52,15 @@ def finding_heading(finding: Finding) -> Line:
     ]
 
 
-def _place(finding: Finding, diagnosis: Diagnosis) -> Line:
+def _place(finding: Finding, diagnosis: Diagnosis, width: int) -> Line:
     where = f"request {finding.request}"
     if finding.against:
         where += f" against {finding.against}"
     source = safe(str(diagnosis.analysis.verdict(finding.request).exchange.place))
-    return [
-        severity(finding),
-        Span(f" · {where} · ", "muted"),
-        Span(finding.path, "path"),
-        Span(f" · {source}", "muted"),
-    ]
+    line = [severity(finding), Span(f" · {where} · ", "muted"), Span(finding.path, "path")]
+    whole = [*line, Span(f" · {source}", "muted")]
+    # On a small screen, the row is better spent on the changed bytes.
+    return line if width < min(_NARROW, len(plain_text(whole))) else whole
 
 
 def _evidence(diff: Diff, width: int, carets: bool) -> list[Line]:
