@@ -4,7 +4,8 @@ Masking takes linear time: a repeat is bounded, or cannot run past its pattern's
 """
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 
 # Bodies are often JSON inside JSON, so a quote or a line break may be escaped several times.
 _QUOTE = r"""\\{0,15}+["']"""
@@ -54,6 +55,13 @@ _PATTERNS = (
     (_NAMES, rf"(?i){_NAME}(?::{_GAP}-|{_BREAK} *+value:) (?:{_QUOTE})?{_TO_LINE_END}"),
     # Header lines, whose values hold spaces.
     (_NAMES, rf"(?i)(?:authorization|cookie):[ \t]++(?![-'{{\[]){_TO_LINE_END}"),
+    # A command's option, and an XML element.
+    (
+        _NAMES,
+        rf"(?i)--(?:[a-z]{{1,16}}-){{0,3}}{_NAME} (?:{_QUOTE})?"
+        rf"(?P<secret>(?![-$<])[^\s\"'\\]{{6,}})",
+    ),
+    (_NAMES, rf"(?i){_NAME}>(?P<secret>[^<>\s\"\\]{{4,512}}+)<\\*/"),
     # Assignments.
     (
         _NAMES,
@@ -62,12 +70,16 @@ _PATTERNS = (
 )
 
 
-def mask_credentials(text: str) -> str:
-    """Replace each character of every recognised secret with `*`."""
+def _stars(secret: str) -> str:
+    return "\n".join("*" * len(line) for line in secret.split("\n"))
+
+
+def mask_credentials(text: str, stand_in: Callable[[str], str] = _stars) -> str:
+    """Replace every recognised secret, by default with a `*` for each character."""
     lowered = text.lower()
     for words, pattern in _PATTERNS:
         if any(word in lowered for word in words):
-            text = _compiled(pattern).sub(_masked, text)
+            text = _compiled(pattern).sub(partial(_masked, stand_in), text)
     return text
 
 
@@ -76,12 +88,17 @@ def mask_credential_bytes(data: bytes) -> bytes:
     return mask_credentials(data.decode("latin-1")).encode("latin-1")
 
 
+@lru_cache(maxsize=1024)
+def names_a_credential(name: str) -> bool:
+    """Whether a value under this key is masked whatever its shape."""
+    return not mask_credentials(f'"{name}": "?"').endswith('"?"')
+
+
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-def _masked(match: re.Match[str]) -> str:
+def _masked(stand_in: Callable[[str], str], match: re.Match[str]) -> str:
     start, end = (edge - match.start() for edge in match.span("secret"))
-    stars = "\n".join("*" * len(line) for line in match["secret"].split("\n"))
-    return match[0][:start] + stars + match[0][end:]
+    return match[0][:start] + stand_in(match["secret"]) + match[0][end:]

@@ -11,15 +11,22 @@ from inspector.base.errors import InputError
 
 def check_output(path: Path, *, inputs: Iterable[str | Path] = (), force: bool = False) -> None:
     """Refuses early, so that no work is done for a file that cannot be written."""
+    if str(path) == "-":
+        raise InputError("the output needs a file's name: - stands only for standard input")
     if not path.is_file():
         return
-    for source in map(Path, inputs):
-        if (
-            source.is_file() and source.samefile(path)
-        ) or source.resolve() in path.resolve().parents:
-            raise InputError(f"{path} is an input, and inputs are never changed")
+    if any(_reads(Path(source), path) for source in inputs):
+        raise InputError(f"{path} is an input, and inputs are never changed")
     if not force:
         raise InputError(f"{path} exists: choose another name, or pass --force to replace it")
+
+
+def _reads(source: Path, path: Path) -> bool:
+    if str(source) == "-":
+        return os.path.samestat(os.fstat(0), path.stat())
+    return (
+        source.is_file() and source.samefile(path)
+    ) or source.resolve() in path.resolve().parents
 
 
 @contextmanager

@@ -33,6 +33,8 @@ class Analysis(Struct, frozen=True):
     options: Options
     shown_accounts: dict[int, Account]
     """By conversation, where the recorded answers give the account's age away."""
+    unsigned_files: frozenset[str]
+    """Those whose recorder masked or emptied signatures."""
 
     def verdict(self, number: int) -> Verdict:
         return self.verdicts[number - 1]
@@ -65,7 +67,7 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
                 agreement(sent, result, refusals) if as_recorded else None,
             )
         )
-    return Analysis(tuple(verdicts), options, shown)
+    return Analysis(tuple(verdicts), options, shown, hindsight.unsigned_files)
 
 
 def _behavior(sent: Sent) -> str:

@@ -6,8 +6,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from inspector.base.clocks import CLOCK
 from inspector.base.jsonio import object_at, objects_in, text_at
+from inspector.base.patterns import CLOCK, TAGGED_SPAN
 from inspector.binding.records import Turn
 from inspector.binding.verdict import Sent
 from inspector.capture.exchange import Exchange
@@ -108,7 +108,7 @@ class Unclaimed:
         return self._claim(scene, scored)
 
     def _opening_alike(self, scene: Scene, index: int) -> list[Sent]:
-        """First requests that differ only in a clock, or in lines that one of the two lacks."""
+        """First requests that differ only in a clock, a reminder, or lines that one lacks."""
         openings = self._marked([("opening", scene.file, index, *_preamble(scene.request))])
         ours = _lines(scene.request.messages[:index]) if openings else set()
         theirs = ((sent, _lines(sent.request.messages)) for sent in openings)
@@ -190,11 +190,12 @@ def _marks(sent: Sent) -> list[Hashable]:
 
 
 def _lines(messages: Iterable[Message]) -> set[Hashable]:
-    """The lines of text without their clocks, and the digests of other blocks."""
+    """The lines of text without their clocks and reminders, and the digests of other blocks."""
     found: set[Hashable] = set()
     for message in messages:
         for block, part in zip(message.blocks, message.parts, strict=True):
-            found.update(re.sub(CLOCK, "", text_at(block, "text")).splitlines() or [part])
+            text = re.sub(CLOCK, "", re.sub(TAGGED_SPAN, "\n", text_at(block, "text")))
+            found.update(map(str.strip, text.splitlines()) if "text" in block else [part])
     return found - {"", 0}
 
 

@@ -48,6 +48,8 @@ class Fidelity(Struct, frozen=True, kw_only=True):
     """`thinking` and the status are kept. Without them a reply says nothing of the account."""
     simulated: bool = False
     """A what-if: its signatures would not verify."""
+    redacted: bool = False
+    """Its content and signatures are stand-ins."""
     limits: tuple[str, ...] = ()
     """Sentences on what this format cannot prove, and on what to capture instead."""
 

@@ -15,6 +15,7 @@ from inspector.capture.sink import UNKNOWN_RECORD, Sink
 from inspector.capture.source import Source, Stream
 
 _OPENS_ARRAY = re.compile(rb'\[\s*(?:[{\]]|"\{|\Z)')
+_OPENS_OBJECT = re.compile(rb'\{\s*(?:"|\Z)')
 _OPENS_HAR = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"log"\s*:\s*\{')
 _DECORATION = re.compile(rb"```|#|//|---+\s*$|,\s*$")
 _LOOKAHEAD = 256
@@ -174,7 +175,9 @@ class JsonRecords:
         """A line that is not JSON: a log's prefix to a record, a pasted error, or damage."""
         length = cursor.line_length()
         opening = cursor.peek(min(length, _LOOKAHEAD))
-        brace = opening.find(b"{")
+        # The prefix may have braces of its own, as in `{main}`.
+        found = _OPENS_OBJECT.search(opening)
+        brace = found.start() if found else -1
         if brace >= 0 and not self._by_line and opening[brace:].strip() == b"{":
             cursor.advance(brace)
         elif _DECORATION.match(opening) or brace < 0 or not self._whole_line(cursor, brace):

@@ -28,6 +28,7 @@ def exchange_line(exchange: Exchange) -> bytes:
         thinking_text=None if fidelity.thinking_text else False,
         reply_order=None if fidelity.reply_order else False,
         settings=None if fidelity.settings else False,
+        redacted=fidelity.redacted or None,
         limits=list(fidelity.limits) or None,
         betas=None if exchange.betas is None else sorted(exchange.betas),
         model=exchange.model if exchange.model != request.model else None,

@@ -1,12 +1,11 @@
 """A place in a request: the value as sent, beside its normal form."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
-from inspector.base.credentials import mask_credentials
+from inspector.base.credentials import names_a_credential
 from inspector.base.jsonio import JsonObject, dumps, text_at
 from inspector.base.text import preview, utf8
 from inspector.diff.model import Value
@@ -38,14 +37,14 @@ class Node(Struct, frozen=True):
         normal = self.normal.get(key) if isinstance(self.normal, dict) else None
         name = text_at(self.value, "name") if key == "value" else key
         path = self.path if self.bare else f"{self.path}.{key}".removeprefix(".")
-        secret = self.secret or _names_a_credential(name)
+        secret = self.secret or names_a_credential(name)
         return Node(path, self.value.get(key, ABSENT), normal, key, secret, self.depth + 1)
 
     def item(self, index: int) -> "Node":
         paired = isinstance(self.normal, list) and len(self.normal) == len(self.value)
         normal = self.normal[index] if paired else None
         is_header_value = index == 1 and len(self.value) == 2 and isinstance(self.value[0], str)
-        secret = self.secret or (is_header_value and _names_a_credential(self.value[0]))
+        secret = self.secret or (is_header_value and names_a_credential(self.value[0]))
         return Node(f"{self.path}.{index}", self.value[index], normal, "", secret, self.depth + 1)
 
     def blocks(self, normalise: Normaliser = normal_block) -> list["Node"]:
@@ -109,9 +108,3 @@ def _without_media(value: Any, depth: int) -> Any:
     if isinstance(value, list) and depth < DEEPEST:
         return [_without_media(item, depth + 1) for item in value]
     return value
-
-
-@lru_cache(maxsize=1024)
-def _names_a_credential(name: str) -> bool:
-    probe = f'"{name}": "?"'
-    return not mask_credentials(probe).endswith('"?"')

@@ -5,15 +5,11 @@ import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
-from inspector.base.clocks import CLOCK
+from inspector.base.patterns import CLOCK, TAGGED_SPAN
 from inspector.base.sequences import shared_ends
 from inspector.findings.finding import Look
 from inspector.prompt.message import nested_blocks
 
-# Patterns stay strings, for `re` to compile on first use: a clean capture needs none of them.
-TAGGED_SPAN = (
-    r"(?is)<([\w-]{0,32}(?:remind|context|environment|notice|system)[\w-]{0,32})>.{0,50000}?</\1>"
-)
 _ID = r"\b(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[A-Za-z])[\w-]{7,64}\b"
 VOLATILE: tuple[tuple[Look, str], ...] = (
     ("clock", CLOCK),

@@ -59,6 +59,11 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
             f"Not in the model table, and assumed to check the prefix: {listed(unlisted)}. "
             "Settings can add a model."
         )
+    if analysis.unsigned_files:
+        yield (
+            "Some signatures are masked or empty. Since those requests were answered, that is "
+            "taken to be the recorder's doing."
+        )
     failing = [verdict for verdict in verdicts if PREFIX_FAILING.count(verdict.fates)]
     if not analysis.options.account and any(
         not (v.behavior or v.setting.model.always_enforces)

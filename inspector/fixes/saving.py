@@ -1,19 +1,25 @@
 """Writes a what-if or a repair to a new file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inspector.base.files import create_output
+from inspector.capture.exchange import Exchange
 from inspector.capture.native_writer import exchange_line
+from inspector.fixes.masking import Masker
 from inspector.fixes.repair.strategies import Repair
 from inspector.fixes.whatif import WhatIf
 
 Inputs = Iterable[str | Path]
 
 
+def whatif_lines(exchanges: Iterable[Exchange]) -> Iterator[bytes]:
+    return map(exchange_line, map(Masker().exchange, exchanges))
+
+
 def save_whatif(whatif: WhatIf, path: Path, *, inputs: Inputs, force: bool) -> None:
     with create_output(path, inputs=inputs, force=force) as file:
-        file.writelines(map(exchange_line, whatif.diagnosis.capture.exchanges))
+        file.writelines(whatif_lines(whatif.diagnosis.capture.exchanges))
 
 
 def save_repair(repair: Repair, path: Path, *, inputs: Inputs, force: bool) -> None:

@@ -41,7 +41,7 @@ def lost_a_reminder(old: Message, new: Message) -> bool:
 def trims_results(old: Message, new: Message) -> bool:
     """Only tool results differ, and each that does is shorter or a placeholder."""
     was, now = old.compared()["content"], new.compared()["content"]
-    if len(was) != len(now) or lost_a_reminder(old, new):
+    if len(was) != len(now) or lost_a_reminder(old, new) or _grew(old, new):
         return False
     changed = [(a, b) for a, b in zip(was, now, strict=True) if digest_of(a) != digest_of(b)]
     return bool(changed) and all(
@@ -53,7 +53,9 @@ def trims_content(old: Message, new: Message) -> bool:
     """A result or some media was cut down, replaced or taken out."""
     if old.role != "user" or _others(old) == _others(new) or lost_a_reminder(old, new):
         return False
-    return len(dumps(new.value)) <= len(dumps(old.value)) + _PLACEHOLDER_BYTES * len(new.blocks)
+    return not _grew(old, new) and len(dumps(new.value)) <= len(
+        dumps(old.value)
+    ) + _PLACEHOLDER_BYTES * len(new.blocks)
 
 
 def added_blocks(old: Message, new: Message) -> Blocks | None:
@@ -69,6 +71,12 @@ def added_blocks(old: Message, new: Message) -> Blocks | None:
 def _others(message: Message) -> list[int]:
     pairs = zip(message.kinds, message.parts, strict=True)
     return [part for kind, part in pairs if part and kind != "text"]
+
+
+def _grew(old: Message, new: Message) -> bool:
+    """However short the result, what was added to it is news for the model, and no trim."""
+    was, now = all_text(old.blocks), all_text(new.blocks)
+    return len(was) == len(now) and was != now and any(was) and only_adds(was, now)
 
 
 def _shrinks(old: JsonObject, new: JsonObject) -> bool:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
-from inspector.diff.align import align
+from inspector.diff.align import Hunk, align
 
 _LONG_LINE = 240
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+KEEPS_REMOVED_TEXT = "What an edit removed stays in front of the model: no way to remove a secret."
 
 
 def lines_of(texts: Iterable[str]) -> list[str]:
@@ -23,13 +25,24 @@ def lines_of(texts: Iterable[str]) -> list[str]:
 def update(subject: str, before: Iterable[str], after: Iterable[str]) -> str:
     """Only the lines that differ. Empty where none does."""
     old, new = lines_of(before), lines_of(after)
-    hunks = [h for h in align(old, new, [0] * len(old), [0] * len(new)) if h.kind != "same"]
-    gone = [old[index] for hunk in hunks for index in hunk.before]
-    come = [new[index] for hunk in hunks for index in hunk.after]
-    if not gone:
-        return "\n".join([f"Added to {subject}:", *come]) if come else ""
-    replaced = ["It now says:", *come] if come else []
-    return "\n".join([f"This part of {subject} no longer applies:", *gone, *replaced])
+    hunks = align(old, new, [0] * len(old), [0] * len(new))
+    runs = [list(run) for same, run in groupby(hunks, lambda h: h.kind == "same") if not same]
+    return "\n\n".join(_said(subject, old, new, run) for run in runs)
+
+
+def _said(subject: str, old: list[str], new: list[str], run: list[Hunk]) -> str:
+    start = run[0].before.start
+    gone = old[start : run[-1].before.stop]
+    come = new[run[0].after.start : run[-1].after.stop]
+    if gone:
+        replaced = ["It now says:", *come] if come else []
+        return "\n".join([f"This part of {subject} no longer applies:", *gone, *replaced])
+    # A line can mean the opposite under another heading, so it comes with its place.
+    place = ""
+    if start < len(old):
+        place = f', just ahead of "{old[start]}"'
+        place += f' and just after "{old[start - 1]}"' if start else ""
+    return "\n".join([f"Added to {subject}{place}:", *come])
 
 
 def only_adds(before: Sequence[str], after: Sequence[str]) -> bool:

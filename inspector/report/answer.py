@@ -27,7 +27,8 @@ def answer(diagnosis: Diagnosis, worst: Finding | None, enforced: Enforced, word
         why = _cause(diagnosis, worst, words) if worst else "The capture does not show why."
     else:
         what, why = _without_failures(diagnosis, worst, enforced, words)
-    caveats = []
+    simulated = any(each.exchange.fidelity.simulated for each in diagnosis.verdicts)
+    caveats = ["this is a simulated session"] if simulated else []
     if count := sum(verdict.agrees is False for verdict in diagnosis.verdicts):
         caveats.append(f"the API answered {counted(count, 'request')} otherwise than predicted")
     if diagnosis.capture.problems:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
+from inspector.base.credentials import mask_credentials
 from inspector.base.files import private_opener
 from inspector.capture.inputs import STDIN
 from inspector.samples import samples
@@ -30,6 +31,7 @@ def remember(paths: Sequence[str]) -> None:
     opened = [Path(path).resolve() for path in paths if path != STDIN]
     bundled = {sample.path.resolve() for sample in samples()}
     fresh = [str(path) for path in opened if path not in bundled and path.exists()]
+    fresh = [path for path in fresh if mask_credentials(path) == path]
     if fresh:
         kept = list(dict.fromkeys([*fresh, *recent_paths()]))[:_MOST]
         with suppress(OSError):

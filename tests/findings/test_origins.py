@@ -62,6 +62,12 @@ def test_text_taken_out_of_the_first_message_at_once(opening):
     assert outcomes(session.turns(1).bodies) == ["clean", "dropped"]
 
 
+def test_a_reminder_in_the_first_message_that_changes_at_once():
+    session = Session().user("<system-reminder>main</system-reminder>", "Fix it.").turns(1)
+    session.messages[0] = user("<system-reminder>dev</system-reminder>", "Fix it.")
+    assert only(session.turns(1).bodies).cause == "first_message_rewritten"
+
+
 @pytest.mark.parametrize("model", ["claude-opus-4-8", "claude-fable-5-2"])
 def test_a_200_without_a_report_proves_nothing(model):
     session = Session(model, behavior=None, betas=()).turns(3)

@@ -61,7 +61,7 @@ def test_a_model_without_system_messages_gets_none_and_they_return_after_it():
 
 def test_a_model_that_doubts_system_messages_is_warned_of():
     assert "injection" in warnings_of(ticking("9:00", "9:01", model=SONNET_5_5), "freeze-system")
-    assert not warnings_of(ticking("9:00", "9:01"), "freeze-system")
+    assert "injection" not in warnings_of(ticking("9:00", "9:01"), "freeze-system")
 
 
 def test_converse_has_no_system_messages_so_auto_strips():

@@ -152,3 +152,16 @@ def test_a_wrong_call_says_why(options, reason):
 def test_a_what_if_is_never_offered_for_sending():
     with pytest.raises(InputError, match="would not verify"):
         repair(diagnosed(records_of(applied(trimmed(), "auto"))))
+
+
+def test_a_line_added_in_the_middle_comes_with_its_place():
+    session = Session(behavior="error", system="Allowed:\n- ls\nForbidden:\n- rm").turns(2)
+    session.system = "Allowed:\n- ls\n- curl\nForbidden:\n- rm"
+    body = repair(diagnosed(session.turns(1))).body()
+    place = 'just ahead of "Forbidden:" and just after "- ls"'
+    assert body["messages"][-1] == system_message(f"Added to the system prompt, {place}:\n- curl")
+
+
+def test_a_body_without_its_parameters_says_so():
+    bodies = Session(max_tokens=None).turns(2).bodies
+    assert any("max_tokens" in warning for warning in repair(diagnosed(bodies)).warnings)

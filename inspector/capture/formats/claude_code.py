@@ -21,7 +21,7 @@ TRANSCRIPT = Fidelity(
     ),
 )
 # Sent ahead of the recorded `system` blocks. It is not compared, but the API's paths count it.
-_BILLING_BLOCK = {"type": "text", "text": "x-anthropic-billing-header: (not in the transcript)"}
+BILLING_STAND_IN = {"type": "text", "text": "x-anthropic-billing-header: (not in the transcript)"}
 
 
 def read(record: Record, sink: Sink) -> None:
@@ -83,7 +83,7 @@ class _Transcript:
         body = {**object_at(row, "params"), **shape, "messages": messages}
         body = with_cache_markers(body, objects_in(row.get("cacheControl")), sink.builder.pool)
         if isinstance(body.get("system"), list):
-            body["system"] = [_BILLING_BLOCK, *body["system"]]
+            body["system"] = [BILLING_STAND_IN, *body["system"]]
         thread = object_at(row, "thread")
         # A row that lists the whole history needs no thread to stand for it.
         if thread.get("type") == "continue" and all(m.role != "assistant" for m in messages):

@@ -180,6 +180,7 @@ def _as_written(call: Call, record: Record) -> Call:
         reply_order=value.get("reply_order") is not False,
         settings=value.get("settings") is not False,
         simulated=value.get("simulated") is True,
+        redacted=value.get("redacted") is True,
         limits=tuple(map(str, limits)) if isinstance(limits, list) else (),
     )
     call.betas = frozenset(map(str, betas)) if isinstance(betas, list) else None

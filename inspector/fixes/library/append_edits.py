@@ -3,6 +3,7 @@
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
 from inspector.fixes.updates import append_updates
+from inspector.fixes.wording import KEEPS_REMOVED_TEXT
 
 
 def apply(rewrite: Rewrite) -> None:
@@ -24,6 +25,7 @@ FIX = Fix(
     ),
     apply=apply,
     nothing_to_do="No request edits the text of an old user or system message, or inserts one.",
+    caution=KEEPS_REMOVED_TEXT,
     snippets=Snippets(
         python="""\
 # Never assign to messages[i], or insert ahead of a reply. Append:

@@ -3,6 +3,7 @@
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
 from inspector.fixes.updates import append_updates
+from inspector.fixes.wording import KEEPS_REMOVED_TEXT
 
 
 def apply(rewrite: Rewrite) -> None:
@@ -17,6 +18,7 @@ FIX = Fix(
     causes=("first_message_rewritten",),
     apply=apply,
     nothing_to_do="No conversation changes the text of its first message.",
+    caution=KEEPS_REMOVED_TEXT,
     snippets=Snippets(
         python="""\
 # messages[0] is built once, when the conversation starts.

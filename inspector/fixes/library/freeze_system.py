@@ -5,7 +5,7 @@ from inspector.fixes.draft import Draft
 from inspector.fixes.features import without_system_messages
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
-from inspector.fixes.wording import update
+from inspector.fixes.wording import KEEPS_REMOVED_TEXT, update
 from inspector.prompt.preamble import System
 
 WAITS = "A change waits for the next user message where a request ends on an assistant turn."
@@ -50,6 +50,7 @@ FIX = Fix(
     causes=("system_rerendered",),
     apply=apply,
     nothing_to_do="No conversation changes its system prompt.",
+    caution=KEEPS_REMOVED_TEXT,
     snippets=Snippets(
         python="""\
 system = render_system()  # once, when the conversation starts

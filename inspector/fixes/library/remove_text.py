@@ -25,8 +25,9 @@ class _Scrubber:
             spelling: text
             for text in sorted(texts, key=len, reverse=True)
             for lines in (text, text.replace("\n", "\r\n"))
-            # A tool's output is often JSON, in which the text is escaped.
-            for spelling in (lines, dumps(lines)[1:-1].decode(), json.dumps(lines)[1:-1])
+            # A tool's output is often JSON, in which the text is escaped once or twice.
+            for escaped in _escapings(lines)
+            for spelling in _escapings(escaped)
         }
         self.unseen = set(texts)
         self._holders: dict[Message, bool] = {}
@@ -63,6 +64,10 @@ class _Scrubber:
             if old == new or old.get("type") != "compaction"
         ]
         return kept or [text_block(REMOVED)]
+
+
+def _escapings(text: str) -> tuple[str, ...]:
+    return text, dumps(text)[1:-1].decode(), json.dumps(text)[1:-1]
 
 
 def remove_text(*chosen: str) -> Fix:

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.jsonio import JsonObject, dumps, objects_in
+from inspector.base.jsonio import JsonObject, dumps
 from inspector.binding.analysis import Analysis, analyse
-from inspector.binding.fate import JUDGED, REPLAYED, UNKNOWN, Fate
+from inspector.binding.fate import JUDGED, REPLAYED, Fate
 from inspector.binding.recorded import read_error
 from inspector.binding.signatures import is_usable
 from inspector.binding.verdict import Verdict
@@ -18,12 +18,12 @@ from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests
 from inspector.findings.diagnosis import Diagnosis
 from inspector.fixes.condemned import refused_by_answer, refused_from
-from inspector.fixes.features import platform_name
 from inspector.fixes.library import mend_settings, pair_tool_calls, strip_all
 from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.repair.candidate import Candidate
 from inspector.fixes.repair.chain import outside_longest_chain
 from inspector.fixes.repair.restore import restore_additions, restore_everything, two_steps
+from inspector.fixes.repair.sending import cautions, sendable
 from inspector.fixes.rewrite import Rewrite
 from inspector.fixes.steps import steps_of
 
@@ -33,8 +33,6 @@ STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 Method = Literal[
     "unchanged", "mend", "append", "restore", "strip-failing", "strip-all", "remove-text"
 ]
-
-_TOKEN = "authorization_token"
 
 
 class Repair(Struct, frozen=True, kw_only=True):
@@ -63,10 +61,7 @@ class Repair(Struct, frozen=True, kw_only=True):
     def body(self) -> JsonObject:
         unchanged = self.verdict is self.captured
         body = (self.captured.exchange.request if unchanged else self.verdict.request).body()
-        if _holds_token(body):
-            servers = objects_in(body["mcp_servers"])
-            body["mcp_servers"] = [s | {_TOKEN: "****"} if s.get(_TOKEN) else s for s in servers]
-        return body
+        return sendable(body)
 
     def encoded(self) -> bytes:
         return dumps(self.body(), indent=True) + b"\n"
@@ -110,6 +105,8 @@ def _target(analysis: Analysis, number: int | None) -> Verdict:
     verdicts = analysis.verdicts
     if any(verdict.exchange.fidelity.simulated for verdict in verdicts):
         raise InputError("a what-if cannot be repaired: its signatures would not verify")
+    if any(verdict.exchange.fidelity.redacted for verdict in verdicts):
+        raise InputError("a redacted capture cannot be repaired: run repair on the original")
     if not verdicts:
         raise InputError("the capture has no request")
     if number is None:
@@ -143,7 +140,9 @@ def _without_text(start: Candidate, texts: Sequence[str], strategy: Strategy) ->
     if strategy == "restore":
         raise InputError("a restore could bring back the text that is to be removed")
     rewrite = Rewrite(steps_of(start.past.verdicts[: start.number]))
-    remove_text(*texts).apply(rewrite)
+    fix = remove_text(*texts)
+    fix.apply(rewrite)
+    rewrite.warn(fix.caution)
     cleaned = start.after(rewrite)
     if cleaned is start:
         raise InputError(f"the text is not in request {start.number}, or in what led up to it")
@@ -195,7 +194,7 @@ def _finish(start: Candidate, candidate: Candidate, method: Method) -> Repair:
         method=method,
         kept=best.kept,
         betas=tuple(sorted(best.betas)),
-        warnings=tuple(dict.fromkeys([*best.warnings, *_cautions(best.verdict, lossy)])),
+        warnings=tuple(dict.fromkeys([*best.warnings, *cautions(start, best.verdict)])),
     )
 
 
@@ -213,30 +212,3 @@ def _stripped(candidate: Candidate) -> Candidate:
     while (stripped := candidate.without(refused_from(candidate.verdict, 0))) is not candidate:
         candidate = stripped
     return candidate
-
-
-def _holds_token(params: JsonObject) -> bool:
-    return any(server.get(_TOKEN) for server in objects_in(params.get("mcp_servers")))
-
-
-def _cautions(verdict: Verdict, lossy: bool) -> list[str]:
-    cautions = [f"Still refused: {fault.path}: {fault.reason}." for fault in verdict.faults]
-    # Only an unchanged request has an answer.
-    if verdict.recorded and verdict.recorded.error and not verdict.faults:
-        cautions.append("The API refused it for a reason that no repair addresses.")
-    elif verdict.recorded and verdict.recorded.binding_failure:
-        cautions.append("The API drops blocks that another account or end user made.")
-    if lossy:
-        cautions.append("This recorder does not keep thinking as it was sent, so none is kept.")
-    if _holds_token(verdict.request.params):
-        cautions.append(f"Credentials are never written: put each MCP server's {_TOKEN} back.")
-    if UNKNOWN.count(verdict.fates):
-        cautions.append(
-            "Some of the kept blocks cannot be judged from this capture. If the API still "
-            "refuses the request, use the strip-all strategy."
-        )
-    if verdict.exchange.platform != "claude":
-        cautions.append(
-            f"The body is in the Claude API's schema, and was sent to {platform_name(verdict)}."
-        )
-    return cautions

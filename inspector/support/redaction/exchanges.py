@@ -85,6 +85,7 @@ def _fidelity(fidelity: Fidelity) -> Fidelity:
     return replace(
         fidelity,
         format=fidelity.format if fidelity.format in FORMAT_NAMES else "native",
+        redacted=True,
         limits=(_REDACTED, _LIMITED) if set(fidelity.limits) - {_REDACTED} else (_REDACTED,),
     )
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Container
 
-from inspector.findings.looks import TAGGED_SPAN, VOLATILE
+from inspector.base.patterns import TAGGED_SPAN
+from inspector.findings.looks import VOLATILE
 from inspector.support.redaction.key import Key
 
 # The API passes over a system block that opens so.

@@ -16,14 +16,13 @@ from textual.message import Message
 from inspector.base.files import check_output
 from inspector.base.jsonio import loads
 from inspector.base.text import safe
-from inspector.capture.native_writer import exchange_line
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
 from inspector.fixes.library.cut import cut, cut_points
 from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.ranking import RankedFix, best_first
-from inspector.fixes.saving import save_repair, save_whatif
+from inspector.fixes.saving import save_repair, save_whatif, whatif_lines
 from inspector.fixes.whatif import WhatIf
 from inspector.fixes.workshop import Stage, Workshop
 from inspector.present.fix import LANGUAGES, Language
@@ -284,7 +283,7 @@ class FixesPane(Vertical, can_focus=True):
             await self.app.copy(code)
 
     async def action_copy_whatif(self) -> None:
-        await self._copy_json(exchange_line(self._stage.verdict(self._number).exchange))
+        await self._copy_json(next(whatif_lines([self._stage.verdict(self._number).exchange])))
 
     async def _copy_json(self, data: bytes) -> None:
         """In ASCII, since copying spells invisible characters out, and that would be an edit."""

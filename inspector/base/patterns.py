@@ -1,5 +1,9 @@
-"""Dates and times, as clients write them into prompts."""
+"""What clients write into prompts afresh for each request."""
 
+# Patterns stay strings, for `re` to compile on first use: a clean capture needs none of them.
+TAGGED_SPAN = (
+    r"(?is)<([\w-]{0,32}(?:remind|context|environment|notice|system)[\w-]{0,32})>.{0,50000}?</\1>"
+)
 CLOCK = "|".join(
     (
         r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}",
