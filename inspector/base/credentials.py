@@ -57,7 +57,7 @@ _PATTERNS = (
     (_NAMES, rf"(?i)(?:authorization|cookie):[ \t]++(?![-'{{\[]){_TO_LINE_END}"),
     # A command's option, and an XML element.
     (
-        _NAMES,
+        ("--",),
         rf"(?i)--(?:[a-z]{{1,16}}-){{0,3}}{_NAME} (?:{_QUOTE})?"
         rf"(?P<secret>(?![-$<])[^\s\"'\\]{{6,}})",
     ),
@@ -68,6 +68,8 @@ _PATTERNS = (
         rf"(?i){_NAME}(?: *+=(?!=)|:)[ \t]*+{_NOT_A_CALL}(?P<secret>[\w.~+/=@!#$%^*-]{{6,}})",
     ),
 )
+_TRIGGERS = {words for words, _ in _PATTERNS}
+_NAME_WITH_A_VALUE = rf"""(?i){_NAME}(?:[\\"'>\r\n]| *+[:=])"""
 
 
 def _stars(secret: str) -> str:
@@ -77,8 +79,12 @@ def _stars(secret: str) -> str:
 def mask_credentials(text: str, stand_in: Callable[[str], str] = _stars) -> str:
     """Replace every recognised secret, by default with a `*` for each character."""
     lowered = text.lower()
+    present = {words for words in _TRIGGERS if any(word in lowered for word in words)}
+    # Prompts and code speak of tokens all the time, mostly with no value beside the word.
+    if _NAMES in present and not _compiled(_NAME_WITH_A_VALUE).search(text):
+        present.remove(_NAMES)
     for words, pattern in _PATTERNS:
-        if any(word in lowered for word in words):
+        if words in present:
             text = _compiled(pattern).sub(partial(_masked, stand_in), text)
     return text
 

@@ -16,7 +16,7 @@ from inspector.diff.wire import JsonPaths
 from inspector.present.lines import Line, Role, Span
 
 _LONGEST_WORD = 16
-_PAGE = 4 * MASKING_MARGIN
+_PAGE = MASKING_MARGIN
 # Glyphs, because an escape would look like the two characters that a client may have sent instead.
 _CONTROL_GLYPHS = str.maketrans("\n\r\t", "↵␍⇥")
 _ONE_CELL_EACH = re.compile(rb"[\x20-\x7e\n\r\t]*")

@@ -15,7 +15,7 @@ from tests.synthetic.session import START
 
 MODEL = "claude-fable-5-1"
 _WORDS = (
-    "self return import value index config request error result buffer async await None len( "
+    "self return import value index config token request error result buffer async await None len( "
     '"key": path.join() {} [0] = == if for in def class raise # the a of to naïve → \\d+'
 )
 _MARKER = {"cache_control": {"type": "ephemeral"}}
