@@ -6,7 +6,7 @@ from pathlib import Path
 
 from inspector.binding.analysis import Options
 from inspector.capture.exchange import Problem
-from inspector.capture.load import FORMAT_NAMES, Loader
+from inspector.capture.formats import FORMAT_NAMES
 from inspector.cli.output import warn
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.settings import load_settings
@@ -73,6 +73,9 @@ def options_from(arguments: Namespace) -> Options:
 
 def diagnose_paths(arguments: Namespace, *, keep_stdin: bool = False) -> Diagnosis:
     """Reads and judges `arguments.paths`, and names on stderr what could not be read."""
+    # Imported late: the app's first frame has no need of the readers.
+    from inspector.capture.load import Loader
+
     options = options_from(arguments)
     capture = Loader(arguments.paths, arguments.format, keep_stdin).read_all()
     warn_of(capture.problems)

@@ -3,15 +3,18 @@
 from collections.abc import Callable, Sequence
 from threading import Event, Thread
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from inspector.binding.analysis import Options
-from inspector.capture.load import Loader
 from inspector.findings.diagnosis import diagnose
 from inspector.present.outline import Outline
 from inspector.ui.background import reason
 from inspector.ui.heap import Heap
+
+if TYPE_CHECKING:
+    from inspector.capture.load import Loader
 
 _FIRST_ROWS_AFTER = 0.25
 _SHORTEST_REST = 0.4
@@ -28,6 +31,8 @@ class Snapshot(Struct, frozen=True):
 class Feed:
     """`deliver` and `fail` are called in its thread. No method waits for that thread."""
 
+    _loader: "Loader"
+
     def __init__(
         self,
         paths: Sequence[str],
@@ -38,7 +43,8 @@ class Feed:
     ) -> None:
         self.options = options
         self.paused = False
-        self._loader = Loader(paths, format, keep_stdin=True)
+        self._paths, self._format = paths, format
+        self._opened = False
         self._deliver, self._fail = deliver, fail
         self._judged_with: Options | None = None
         self._heap = Heap()
@@ -49,7 +55,7 @@ class Feed:
     @property
     def progress(self) -> float | None:
         """From 0 to 1. None for a pipe, whose size nobody knows."""
-        total = self._loader.bytes_total
+        total = self._loader.bytes_total if self._opened else 0
         return min(self._loader.bytes_read / total, 1) if total else None
 
     def start(self) -> None:
@@ -77,6 +83,10 @@ class Feed:
             self._fail(reason(error))
 
     def _read(self) -> None:
+        # Imported late: the first frame has no need of the readers.
+        from inspector.capture.load import Loader
+
+        self._loader, self._opened = Loader(self._paths, self._format, keep_stdin=True), True
         self._due = monotonic() + _FIRST_ROWS_AFTER
         for _ in self._loader.steps():
             if self.paused or (monotonic() > self._due and self.progress != 1):
