@@ -129,7 +129,8 @@ def is_messages_request(body: Any, route: Route | None) -> bool:
     if not any("role" in message for message in ends):
         return "model" in body
     if _OTHER_VENDOR.search(text_at(body, "model")) and "system" not in body:
-        return any(isinstance(m.get("content"), list) and m["role"] == "assistant" for m in ends)
+        replies = (message for message in ends if message.get("role") == "assistant")
+        return any(isinstance(reply.get("content"), list) for reply in replies)
     return not (
         any(message.get("role") in ("tool", "developer") for message in ends)
         or any("function" in tool for tool in objects_in(body.get("tools"))[:1])

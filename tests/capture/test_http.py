@@ -11,7 +11,7 @@ import zstandard
 from inspector.capture.http.answer import read_answer
 from inspector.capture.http.errors import find_pasted_error
 from inspector.capture.http.routes import Route, public_url, recognise_route
-from inspector.capture.load import load
+from inspector.capture.load import from_records, load
 from tests.capture.sessions import only_exchange, problems, story, verdicts
 from tests.capture.writers import wire
 from tests.capture.writers.logs import batch_results, lines
@@ -168,3 +168,10 @@ def test_a_pasted_400(paste, saved):
     assert find_pasted_error(paste) == REFUSAL["error"]["message"]
     (problem,) = problems(saved(paste))
     assert "`thinking-inspector explain` reads such an error" in problem
+
+
+def test_another_vendors_message_without_a_role_is_other_traffic():
+    messages = [{"role": "user", "content": "Hello"}, {"content": []}]
+    capture = from_records([{"model": "gpt-5", "messages": messages}])
+    assert not capture.exchanges
+    assert "other traffic" in capture.problems[0].message
