@@ -10,7 +10,7 @@ from inspector.present.diff_change import ChangeLayout, DiffOptions, Row, fold_r
 from inspector.present.lazy import LazyLines
 from inspector.present.lines import Line, Role, Span
 
-__all__ = ["DiffOptions", "DiffRows", "diff_summary"]
+__all__ = ["DiffOptions", "DiffRows"]
 
 _EFFECT_ROLES: dict[Effect, Role] = {
     "compared": "bad",
@@ -28,7 +28,7 @@ class DiffRows(LazyLines):
 
     def __init__(self, diff: Diff, options: DiffOptions) -> None:
         self._width = options.columns
-        self._rows = [Row(line.copy, str) for line in diff_summary(diff)]
+        self._rows = [Row(line.copy, str) for line in _summary(diff)]
         self.changes: list[int] = []
         """The rows at which a difference starts."""
         self.edits: list[int] = []
@@ -54,8 +54,13 @@ class DiffRows(LazyLines):
         """The row's key for `DiffOptions.opened`. Empty unless the row is a fold."""
         return self._rows[row].fold
 
+    def essentials(self) -> list[int]:
+        """The rows of a quotation: no summary, and only the folds that hide a change."""
+        first = self.changes[0] if self.changes else len(self)
+        return [row for row in range(first, len(self)) if not self._rows[row].folds_unchanged]
 
-def diff_summary(diff: Diff) -> list[Line]:
+
+def _summary(diff: Diff) -> list[Line]:
     """How many differences there are of each kind, and whether the diff is coarse."""
     counts: Counter[Effect] = Counter()
     for entry in diff.differences:
@@ -110,7 +115,7 @@ def _kept_rows(stretch: Stretch, key: str, options: DiffOptions) -> Iterator[Row
     if stretch.before != stretch.after:
         text += f", was {_extent(stretch, stretch.before)}"
     path = _extent(stretch, stretch.after[:1])
-    yield fold_row(key, text, lambda: path, options)
+    yield fold_row(key, text, lambda: path, options, unchanged=True)
     if key in options.opened:
         for index in stretch.after:
             for change in stretch.contents(index):

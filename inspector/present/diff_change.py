@@ -58,6 +58,7 @@ class Row(Struct, frozen=True):
     path: Callable[[], str]
     fold: str = ""
     starts_change: bool = False
+    folds_unchanged: bool = False
 
 
 class _Cell(Struct, frozen=True):
@@ -76,9 +77,11 @@ class _Group(Struct):
     after: range
 
 
-def fold_row(key: str, text: str, path: Callable[[], str], options: DiffOptions) -> Row:
+def fold_row(
+    key: str, text: str, path: Callable[[], str], options: DiffOptions, *, unchanged: bool = False
+) -> Row:
     line = [Span(f"{'▾' if key in options.opened else '▸'} {text}", "muted")]
-    return Row(line.copy, path, fold=key)
+    return Row(line.copy, path, fold=key, folds_unchanged=unchanged)
 
 
 class ChangeLayout:
@@ -176,7 +179,8 @@ class ChangeLayout:
         if start < stop:
             key = f"{self._key}/same{number}"
             text = f"{counted(stop - start, 'byte')} unchanged"
-            yield fold_row(key, text, partial(self._new.path, start + shift), self._options)
+            path = partial(self._new.path, start + shift)
+            yield fold_row(key, text, path, self._options, unchanged=True)
             if key in self._options.opened:
                 yield from self._context(range(start, stop), shift)
         if heading and number:

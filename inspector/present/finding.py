@@ -79,9 +79,7 @@ def _entry_lines(entry: Change | Stretch, width: int, carets: bool) -> Iterator[
         width=width, side_by_side=False, context=0, carets=carets, changed_rows=_MOST_CHANGED_ROWS
     )
     rows = DiffRows(Diff((entry,)), options)
-    start = rows.changes[0] if rows.changes else len(rows)
-    # A fold over changed text says how much more there is. One over unchanged text is noise.
-    shown = (rows[row] for row in range(start, len(rows)) if "/same" not in rows.fold(row))
+    shown = map(rows.line, rows.essentials())
     if isinstance(entry, Stretch) and entry.path == "messages":
         yield from islice(shown, 1)
         yield from (_gist(entry, index, width) for index in entry.indices[:_MOST_MESSAGES])

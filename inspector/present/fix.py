@@ -113,18 +113,13 @@ def snippet_lines(snippets: Snippets, language: Language) -> list[Line]:
 
 
 def change_lines(diff: Diff, width: int, *, carets: bool, most: int | None = None) -> list[Line]:
-    """Only what differs, without the summary and the folds."""
+    """Only what differs, in at most so many rows."""
     rows = DiffRows(diff, DiffOptions(width=width, side_by_side=False, context=0, carets=carets))
-    first = rows.changes[0] if rows.changes else len(rows)
-    shown = [index for index in range(first, len(rows)) if not _is_unchanged(rows, index)]
+    shown = rows.essentials()
     lines = [rows[index] for index in shown[:most]]
     if hidden := len(shown) - len(lines):
         lines.append([Span(f"… and {counted(hidden, 'more row')}", "muted")])
     return lines
-
-
-def _is_unchanged(rows: DiffRows, index: int) -> bool:
-    return bool(rows.fold(index)) and index not in rows.changes
 
 
 def _placed(finding: Finding) -> Line:

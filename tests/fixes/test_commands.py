@@ -108,3 +108,13 @@ def test_a_saved_what_if_claims_no_answer_from_the_api(tmp_path):
     source = session.turns(1).write(tmp_path / "session.jsonl")
     assert main(["fix", str(source), "--apply", "auto", "-o", str(tmp_path / "out.jsonl")]) == 0
     assert checked(tmp_path / "out.jsonl")["requests"][-1]["recorded"] is None
+
+
+def test_a_restore_says_how_much_more_comes_back_than_it_shows(run, tmp_path):
+    rules = "".join(f"\nRule {number} of the many that were there." for number in range(60))
+    session = Session(behavior="error", system=f"Be careful.{rules}").turns(3)
+    session.system = "Be careful."
+    session.turns(1).write(tmp_path / "long.jsonl")
+    out = run("repair long.jsonl -o body.json")[1]
+    assert "Rule 59" not in out
+    assert "more bytes added" in out
