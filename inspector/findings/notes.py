@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.base.jsonio import object_at
-from inspector.base.text import counted
+from inspector.base.text import counted, safe
 from inspector.binding.analysis import Analysis
 from inspector.binding.fate import PREFIX_FAILING, REPLAYED, UNKNOWN, WHY
 from inspector.binding.records import Basis
@@ -17,12 +17,14 @@ _NEW_MESSAGES = 4
 
 
 def notes(capture: Capture, analysis: Analysis) -> tuple[str, ...]:
+    """Safe to show: a native capture states its own limits, and a reader's notes name files."""
     verdicts = analysis.verdicts
     fidelities = dict.fromkeys(exchange.fidelity for exchange in capture.exchanges)
-    found = [limit for fidelity in fidelities for limit in fidelity.limits]
+    found = [safe(limit) for fidelity in fidelities for limit in fidelity.limits]
     if any(fidelity.simulated for fidelity in fidelities):
         found.insert(0, "This is a simulated session: its signatures would not verify.")
-    found += (*_unjudged(verdicts), *_assumed(analysis), *_unseen(verdicts), *capture.notes)
+    found += (*_unjudged(verdicts), *_assumed(analysis), *_unseen(verdicts))
+    found += map(safe, capture.notes)
     return tuple(dict.fromkeys(found))
 
 

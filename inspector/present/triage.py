@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from inspector.base.text import counted, safe
 from inspector.binding.verdict import Outcome
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.finding import Breaks
+from inspector.present.finding import BREAKS
 from inspector.present.lines import Line, Role, Span
 from inspector.present.verdict import verdict_line
 from inspector.present.why import why_lines
-from inspector.present.wrap import wrap_all
+from inspector.present.wrap import cells, wrap_all
 from inspector.support.lookup import Match
 from inspector.support.triage import CauseGroup, Group, Triage
 
@@ -23,12 +23,6 @@ _OUTCOME_ROLES: dict[Outcome, Role] = {
     "allowed": "warning",
     "unknown": "muted",
     "clean": "good",
-}
-_BREAKS_ROLES: dict[Breaks, Role] = {
-    "request": "bad",
-    "thinking": "bad",
-    "cache": "warning",
-    "nothing": "muted",
 }
 _WIDEST_NAME = 40
 _MOST_MATCHES = 10
@@ -51,7 +45,7 @@ def cause_cells(group: CauseGroup) -> list[Span]:
     counts = (group.occurrences, group.lost_blocks, group.conversations, group.files)
     return [
         Span(group.cause, "title"),
-        Span(group.breaks, _BREAKS_ROLES[group.breaks]),
+        Span(group.breaks, BREAKS[group.breaks].role),
         *map(_count, counts),
         Span(f"#{group.request}"),
     ]
@@ -98,13 +92,13 @@ def table_lines(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> list
     """A line of headings, then a line for each row, in aligned columns."""
     table = [[Span(heading, "muted") for heading in headings]]
     table += ([Span(_tail(row[0].text), row[0].role), *row[1:]] for row in rows)
-    widths = [max(len(cell.text) for cell in column) for column in zip(*table, strict=True)]
+    widths = [max(cells(cell.text) for cell in column) for column in zip(*table, strict=True)]
     return [list(_padded(row, widths)) for row in table]
 
 
 def _padded(row: Sequence[Span], widths: Sequence[int]) -> Iterator[Span]:
     for cell, width in zip(row[:-1], widths, strict=False):
-        yield Span(cell.text.ljust(width + 2), cell.role)
+        yield Span(cell.text + " " * (width + 2 - cells(cell.text)), cell.role)
     yield row[-1]
 
 

@@ -118,7 +118,8 @@ class ContentFree(Quoting):
         models = {verdict.setting.model for verdict in diagnosis.verdicts}
         names = [preview(model.name, 48) for model in models if not is_public(model)]
         # A native capture states its own limits, and a reader's notes name files.
-        limits = {limit for each in diagnosis.capture.exchanges for limit in each.fidelity.limits}
+        fidelities = {exchange.fidelity for exchange in diagnosis.capture.exchanges}
+        limits = {safe(limit) for fidelity in fidelities for limit in fidelity.limits}
         found = []
         for note in notes(replace(diagnosis.capture, notes=()), diagnosis.analysis):
             if note in limits:

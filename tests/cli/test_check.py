@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from rich.cells import cell_len
 
 from tests.cli.running import checked, run
 from tests.synthetic import Session, think
@@ -152,3 +153,22 @@ def test_changed_thinking_text_is_a_warning(save):
     assert ran.code == 0
     assert "may break thinking" in ran.out
     assert "survives" not in ran.out
+
+
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_a_note_that_quotes_the_capture_is_safe_to_show(tmp_path, options):
+    limit = f"\x1b[31m {SECRET} \ud83d"
+    record = {"format_version": 1, "request": Session().turns(1).bodies[0], "limits": [limit]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(record))
+    (tmp_path / "read\u202eme.txt").write_text("Not a capture at all.")
+    ran = run("check", tmp_path, *options)
+    assert "<U+001B>[31m" in ran.out and "read<U+202E>me.txt" in ran.out
+    assert SECRET not in ran.out
+
+
+def test_columns_line_up_beside_wide_characters(tmp_path):
+    for name in ("請求書.jsonl", "billing.jsonl"):
+        Session(system=name).turns(1).write(tmp_path / name)
+    rows = [row for row in run("check", tmp_path).out.splitlines() if ".jsonl" in row]
+    assert len(rows) == 2
+    assert len({cell_len(row.partition("clean")[0]) for row in rows}) == 1
