@@ -1,6 +1,6 @@
 """What a report says, in the order in which a ticket's reader needs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -43,15 +43,16 @@ _MOST_FILES = 25
 _MOST_LISTED = 8
 
 
-def outline(diagnosis: Diagnosis, *, content: bool, source: Path | None) -> Iterator[Part]:
+def outline(
+    diagnosis: Diagnosis, *, content: bool, source: Path | None, inputs: Iterable[str | Path]
+) -> Iterator[Part]:
     words = Quoting(diagnosis) if content else ContentFree(diagnosis)
     groups, ready, cost = triage(diagnosis), readiness(diagnosis), capture_cost(diagnosis)
     shown = examples(diagnosis, groups.causes)
     findings = [each for each in chain(*shown.values()) if each.breaks != "nothing"]
     sources = {}
     if source and content:
-        captures = {exchange.place.file for exchange in diagnosis.capture.exchanges}
-        sources = find_sources(findings, source, captures).lines
+        sources = find_sources(findings, source, inputs).lines
     yield heading(1, TITLE)
     yield aside(_scope(diagnosis, words))
     yield Answer(answer(diagnosis, next(iter(findings), None), ready.enforced, words))

@@ -28,10 +28,18 @@ def format_of(path: Path) -> Format:
 
 
 def render_report(
-    diagnosis: Diagnosis, form: Format, *, content: bool = True, source: Path | None = None
+    diagnosis: Diagnosis,
+    form: Format,
+    *,
+    content: bool = True,
+    source: Path | None = None,
+    inputs: Iterable[str | Path] = (),
 ) -> str:
-    """Without `content`, nothing is quoted, from the capture or from `source`."""
-    parts = outline(diagnosis, content=content, source=source)
+    """Without `content`, nothing is quoted, from the capture or from `source`.
+
+    The search of `source` passes over `inputs`.
+    """
+    parts = outline(diagnosis, content=content, source=source, inputs=inputs)
     return page(TITLE, parts) if form == "html" else markdown(parts)
 
 
@@ -48,6 +56,6 @@ def write_report(
     inputs = {*inputs, *(exchange.place.file for exchange in diagnosis.capture.exchanges)}
     form = format_of(path)
     check_output(path, inputs=inputs, force=force)
-    text = render_report(diagnosis, form, content=content, source=source)
+    text = render_report(diagnosis, form, content=content, source=source, inputs=inputs)
     with create_output(path, inputs=inputs, force=force) as file:
         file.write(text.encode("utf-8", "backslashreplace"))

@@ -50,5 +50,6 @@ def run(arguments: Namespace) -> int:
         write_report(diagnosis, path, content=content, source=source, inputs=paths, force=force)
         output.warn(f"wrote {path}")
     else:
-        sys.stdout.write(render_report(diagnosis, "markdown", content=content, source=source))
+        text = render_report(diagnosis, "markdown", content=content, source=source, inputs=paths)
+        sys.stdout.write(text)
     return Status.UNREADABLE if diagnosis.capture.problems else Status.CLEAN
