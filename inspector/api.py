@@ -11,7 +11,6 @@ from inspector.base.errors import InputError
 from inspector.base.jsonio import dumps, object_at
 from inspector.base.text import safe
 from inspector.binding.analysis import Options
-from inspector.binding.fate import JUDGED
 from inspector.binding.verdict import Account, Behavior
 from inspector.capture.exchange import Capture
 from inspector.capture.load import from_records, load
@@ -56,7 +55,7 @@ class Result:
         """
         __tracebackhide__ = True
         misses_cache = any(finding.breaks != "nothing" for finding in self.findings)
-        judged = any(JUDGED.count(verdict.fates) for verdict in self._diagnosis.verdicts)
+        judged = self._diagnosis.judges_any
         if not self.ok or (cache and misses_cache) or (require_thinking and not judged):
             raise AssertionError(f"the session is not clean\n\n{self}")
 

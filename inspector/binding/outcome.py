@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from inspector.binding.fate import FAILING, PREFIX_FAILING, PREFIX_MISMATCH, UNKNOWN, Fate
+from inspector.binding.fate import FAILING, PREFIX_FAILING, PREFIX_MISMATCH, Fate
 from inspector.binding.records import Flaw, Slot
 from inspector.binding.validity import Fault
 from inspector.binding.verdict import Account, Outcome, Sent
@@ -22,7 +22,7 @@ def outcome(sent: Sent, malformed: bool, behavior: str, account: Account) -> Out
         return "dropped" if sent.exchange.endpoint == "batch" else "rejected"
     if FAILING.count(sent.fates):
         return "dropped"
-    return "unknown" if UNKNOWN.count(sent.fates) or not sent.whole else "clean"
+    return "clean" if sent.is_fully_judged else "unknown"
 
 
 def shown_account(sent: Sent) -> Account | None:

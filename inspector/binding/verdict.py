@@ -77,6 +77,10 @@ class Sent(Struct, frozen=True, eq=False):
         )
 
     @property
+    def is_fully_judged(self) -> bool:
+        return self.whole and not UNKNOWN.count(self.fates)
+
+    @property
     def last_link(self) -> Block | None:
         """The block that one produced by this request follows."""
         index = LINKS.mask(self.fates).rfind(1)

@@ -8,7 +8,6 @@ from inspector.binding.fate import (
     MODEL_MISMATCH,
     PREFIX_FAILING,
     PREFIX_MISMATCH,
-    UNKNOWN,
     Fate,
 )
 from inspector.binding.recorded import ACCOUNT_MISMATCHES, ApiError, Recorded
@@ -99,7 +98,7 @@ def _mismatch_clue(verdict: Verdict, recorded: Recorded, block: str) -> Clue:
     clue = _clue(cause, headline, place or block or "messages", "thinking")
     if recorded.error and len(recorded.error.blames) > 1:
         clue.details.append(f"It blames {', '.join(recorded.error.blames)}.")
-    if UNKNOWN.count(verdict.fates) or not verdict.whole:
+    if not verdict.is_fully_judged:
         clue.details.append(
             "The request that produced the block is not in the capture, so the changed bytes "
             "cannot be shown. Capture the conversation from its first request."

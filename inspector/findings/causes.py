@@ -30,6 +30,10 @@ def is_doubtful(finding: Finding) -> bool:
     return not finding.is_break and causes()[finding.cause].doubtful
 
 
+def is_harmless(finding: Finding) -> bool:
+    return finding.breaks == "nothing" and not is_doubtful(finding)
+
+
 def advice(finding: Finding) -> str:
     cause = causes()[finding.cause]
     return cause.by_look.get(finding.looks_like, cause.advice)

@@ -1,15 +1,16 @@
 """All that is known about a capture. Every front end starts from here."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 
 from msgspec import Struct
 
 from inspector.binding.analysis import Analysis, Options, analyse
-from inspector.binding.fate import FAILING, JUDGED, UNKNOWN
+from inspector.binding.fate import FAILING, JUDGED
 from inspector.binding.records import Block
 from inspector.binding.verdict import Verdict
 from inspector.capture.exchange import Capture
 from inspector.findings.casebook import Casebook
+from inspector.findings.causes import is_doubtful
 from inspector.findings.finding import WORST_FIRST, Finding
 from inspector.findings.inquiry import inquire
 from inspector.findings.notes import notes
@@ -22,6 +23,19 @@ class Status(IntEnum):
     FAILS = 1
     UNREADABLE = 2
     UNJUDGED = 3
+
+
+class Standing(Enum):
+    """What a capture comes to: the first of these that applies."""
+
+    FAILS = auto()
+    NONE_JUDGED = auto()
+    NONE_SENT = auto()
+    MODEL_DROP = auto()
+    PARTLY_UNKNOWN = auto()
+    DOUBTFUL = auto()
+    """No block is known to fail, but the API may refuse what was changed."""
+    SURVIVES = auto()
 
 
 class Diagnosis(Struct, frozen=True, eq=False):
@@ -50,14 +64,32 @@ class Diagnosis(Struct, frozen=True, eq=False):
         return len(set().union(*self.blame.values()))
 
     @property
+    def unjudged_requests(self) -> int:
+        """How many cannot be fully judged."""
+        return sum(not verdict.is_fully_judged for verdict in self.verdicts)
+
+    @property
+    def judges_any(self) -> bool:
+        return any(JUDGED.count(verdict.fates) for verdict in self.verdicts)
+
+    @property
+    def standing(self) -> Standing:
+        if any(verdict.fails for verdict in self.verdicts):
+            return Standing.FAILS
+        if not self.judges_any:
+            return Standing.NONE_JUDGED if self.unjudged_requests else Standing.NONE_SENT
+        if self.lost_blocks:
+            return Standing.MODEL_DROP
+        if self.unjudged_requests:
+            return Standing.PARTLY_UNKNOWN
+        return Standing.DOUBTFUL if any(map(is_doubtful, self.findings)) else Standing.SURVIVES
+
+    @property
     def status(self) -> Status:
         if self.capture.problems:
             return Status.UNREADABLE
-        if any(verdict.fails for verdict in self.verdicts):
-            return Status.FAILS
-        unknown = any(UNKNOWN.count(each.fates) or not each.whole for each in self.verdicts)
-        judged = any(JUDGED.count(each.fates) for each in self.verdicts)
-        return Status.UNJUDGED if unknown and not judged else Status.CLEAN
+        statuses = {Standing.FAILS: Status.FAILS, Standing.NONE_JUDGED: Status.UNJUDGED}
+        return statuses.get(self.standing, Status.CLEAN)
 
     def killers(self, number: int) -> dict[Block, Finding]:
         """For each block that fails in a request, the finding to blame."""

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from inspector.base.text import counted, preview
-from inspector.binding.fate import JUDGED, UNKNOWN
 from inspector.binding.verdict import Verdict
-from inspector.findings.causes import is_doubtful
-from inspector.findings.diagnosis import Diagnosis, Status
+from inspector.findings.causes import is_harmless
+from inspector.findings.diagnosis import Diagnosis, Standing, Status
 from inspector.findings.finding import WORST_FIRST, Finding
 from inspector.present.finding import finding_heading, finding_lines, severity
 from inspector.present.lines import Line, Span
@@ -40,10 +39,10 @@ def check_lines(
     worst_first = sorted(diagnosis.findings, key=lambda each: WORST_FIRST.index(each.breaks))
     shown = worst_first[: None if everything else _MOST_FINDINGS]
     for finding in shown:
-        if everything or not _is_harmless(finding):
+        if everything or not is_harmless(finding):
             extra = indented(wrap_all((extras or {}).get(finding, ()), width - 2, hanging=2))
             sections.append(finding_lines(finding, diagnosis, width, carets=carets) + extra)
-    brief = [_brief(each) for each in shown if _is_harmless(each) and not everything]
+    brief = [_brief(each) for each in shown if is_harmless(each) and not everything]
     if hidden := len(worst_first) - len(shown):
         brief.append([Span(f"And {counted(hidden, 'more finding')}, which --all shows.", "muted")])
     for lines in (brief, *appendix, note_lines(diagnosis), [conclusion(diagnosis)]):
@@ -62,39 +61,37 @@ def overview_line(diagnosis: Diagnosis) -> Line:
 
 
 def conclusion(diagnosis: Diagnosis) -> Line:
-    verdicts = diagnosis.verdicts
-    failing = sum(verdict.fails for verdict in verdicts)
-    unknown = sum(bool(UNKNOWN.count(v.fates)) or not v.whole for v in verdicts)
-    if failing:
-        text = f"Failing: {failing:,} of {counted(len(verdicts), 'request')}"
-        text += f", {counted(lost, 'thinking block')}." if (lost := diagnosis.lost_blocks) else "."
-        line = [Span(text, "bad")]
-    elif not any(JUDGED.count(verdict.fates) for verdict in verdicts):
-        what = "no block could be judged" if unknown else "no thinking was sent back"
-        line = [Span(f"Nothing is proved: {what}.", "warning")]
-    elif diagnosis.lost_blocks:
-        dropped = counted(diagnosis.lost_blocks, "block")
-        line = [Span(f"No edit breaks thinking. A change of model drops {dropped}.", "warning")]
-    elif unknown:
-        text = (
-            f"Nothing is known to fail, but {counted(unknown, 'request')} cannot be fully judged."
-        )
-        line = [Span(text, "warning")]
-    elif any(map(is_doubtful, diagnosis.findings)):
-        line = [
-            Span("Nothing is known to fail, but the API may refuse what was changed.", "warning")
-        ]
-    else:
-        line = [Span("Every block that was sent back survives.", "good")]
-    if count := sum(verdict.agrees is False for verdict in verdicts):
+    line = [_standing(diagnosis)]
+    if count := sum(verdict.agrees is False for verdict in diagnosis.verdicts):
         line.append(Span(f" The API disagrees on {counted(count, 'request')}.", "bad"))
     if diagnosis.status is Status.UNREADABLE:
         line.append(Span(" Part of the input could not be read.", "bad"))
     return line
 
 
-def _is_harmless(finding: Finding) -> bool:
-    return finding.breaks == "nothing" and not is_doubtful(finding)
+def _standing(diagnosis: Diagnosis) -> Span:
+    verdicts, lost = diagnosis.verdicts, diagnosis.lost_blocks
+    match diagnosis.standing:
+        case Standing.FAILS:
+            failing = sum(verdict.fails for verdict in verdicts)
+            blocks = f", {counted(lost, 'thinking block')}" if lost else ""
+            return Span(
+                f"Failing: {failing:,} of {counted(len(verdicts), 'request')}{blocks}.", "bad"
+            )
+        case Standing.NONE_JUDGED:
+            warning = "Nothing is proved: no block could be judged."
+        case Standing.NONE_SENT:
+            warning = "Nothing is proved: no thinking was sent back."
+        case Standing.MODEL_DROP:
+            warning = f"No edit breaks thinking. A change of model drops {counted(lost, 'block')}."
+        case Standing.PARTLY_UNKNOWN:
+            requests = counted(diagnosis.unjudged_requests, "request")
+            warning = f"Nothing is known to fail, but {requests} cannot be fully judged."
+        case Standing.DOUBTFUL:
+            warning = "Nothing is known to fail, but the API may refuse what was changed."
+        case Standing.SURVIVES:
+            return Span("Every block that was sent back survives.", "good")
+    return Span(warning, "warning")
 
 
 def _brief(finding: Finding) -> Line:

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from inspector.base.text import counted
-from inspector.binding.fate import JUDGED, UNKNOWN
 from inspector.binding.verdict import Verdict
-from inspector.findings.causes import advice
-from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.causes import advice, is_doubtful
+from inspector.findings.diagnosis import Diagnosis, Standing
 from inspector.findings.finding import Finding
 from inspector.present.lines import Line, Span
 from inspector.report.wording import Quoting
@@ -22,7 +21,7 @@ _EFFECTS = {
 
 
 def answer(diagnosis: Diagnosis, worst: Finding | None, enforced: Enforced, words: Quoting) -> Line:
-    if any(verdict.fails for verdict in diagnosis.verdicts):
+    if diagnosis.standing is Standing.FAILS:
         what = Span(_failures(diagnosis.verdicts), "bad")
         why = _cause(diagnosis, worst, words) if worst else "The capture does not show why."
     else:
@@ -67,24 +66,27 @@ def _cause(diagnosis: Diagnosis, worst: Finding, words: Quoting) -> str:
 def _without_failures(
     diagnosis: Diagnosis, worst: Finding | None, enforced: Enforced, words: Quoting
 ) -> tuple[Span, str]:
-    verdicts = diagnosis.verdicts
-    requests = counted(len(verdicts), "request")
-    unknown = sum(bool(UNKNOWN.count(each.fates)) or not each.whole for each in verdicts)
-    if not any(JUDGED.count(each.fates) for each in verdicts):
+    standing, unknown = diagnosis.standing, diagnosis.unjudged_requests
+    requests = counted(len(diagnosis.verdicts), "request")
+    if standing in (Standing.NONE_JUDGED, Standing.NONE_SENT):
         why = "no thinking block could be judged" if unknown else "no thinking was sent back"
         remedy = "Capture a whole conversation, from its first request and with its answers."
         return Span(f"This capture of {requests} proves nothing: {why}", "warning"), remedy
     if enforced.state == "failed":
         why = f"On a model that always enforces the check, {enforced.summary}"
         return Span(f"Nothing fails the prefix check in {requests}, for now", "warning"), why
-    if diagnosis.lost_blocks:
+    if standing is Standing.MODEL_DROP:
         blocks = counted(diagnosis.lost_blocks, "thinking block")
         why = "That is no bug: keep sending them, and a model that reads them will use them again."
         return Span(
             f"No edit breaks thinking, but a change of model drops {blocks}", "warning"
         ), why
-    if unknown:
+    if standing is Standing.PARTLY_UNKNOWN:
         why = f"But {counted(unknown, 'request')} cannot be fully judged from this capture."
+        return Span(f"Nothing is known to fail in {requests}", "warning"), why
+    if standing is Standing.DOUBTFUL:
+        doubt = next(filter(is_doubtful, diagnosis.findings))
+        why = f"But the API may refuse request {doubt.request}, where {words.headline(doubt)}."
         return Span(f"Nothing is known to fail in {requests}", "warning"), why
     why = "Nothing needs to change."
     if worst and worst.breaks == "cache":

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from inspector.base.text import counted
-from inspector.findings.causes import advice, causes
+from inspector.findings.causes import advice, causes, is_harmless
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import WORST_FIRST, Finding
 from inspector.fixes.ranking import RankedFix, ranked_fixes
 from inspector.present.cost import loss_text
-from inspector.present.finding import BREAKS
+from inspector.present.finding import severity
 from inspector.present.lines import Line, Span
 from inspector.report.document import (
     Code,
@@ -51,20 +51,20 @@ def causes_section(
     for group, findings in shown.items():
         cause = causes()[group.cause]
         yield Heading(3, [Span(group.cause, "path"), Span(f": {cause.title}")])
-        yield Paragraph(_extent(group, losses.get(group.cause)))
+        yield Paragraph(_extent(group, findings[0], losses.get(group.cause)))
         yield sentence(cause.meaning)
         for finding in findings:
             yield from _evidence(diagnosis, finding, words)
             if finding in sources:
                 yield from _source(sources[finding])
         yield from and_more(group.findings - len(findings), "such finding")
-        if group.breaks != "nothing":
+        if not is_harmless(findings[0]):
             yield Paragraph([Span("Fix:", "title"), Span(f" {advice(findings[0])}")])
         if findings[0].is_break:
             yield from _fixes(ranked_fixes(diagnosis, findings[0]), findings[0], words)
 
 
-def _extent(group: CauseGroup, loss: Loss | None) -> Line:
+def _extent(group: CauseGroup, worst: Finding, loss: Loss | None) -> Line:
     facts = [counted(group.occurrences, "time")]
     if group.conversations > 1:
         facts[0] += f" in {group.conversations:,} conversations"
@@ -72,7 +72,7 @@ def _extent(group: CauseGroup, loss: Loss | None) -> Line:
         facts.append(counted(group.lost_blocks, "block"))
     if loss:
         facts.append(f"lost {loss_text(loss)}")
-    return [BREAKS[group.breaks], Span(f" · {' · '.join(facts)}", "muted")]
+    return [severity(worst), Span(f" · {' · '.join(facts)}", "muted")]
 
 
 def _evidence(diagnosis: Diagnosis, finding: Finding, words: Quoting) -> Iterator[Part]:

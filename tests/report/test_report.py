@@ -81,3 +81,28 @@ def test_nothing_is_written_for_a_wrong_name_or_without_requests(tmp_path):
     assert main(["report", str(SAMPLES["tool_added"]), "-o", str(tmp_path / "r.pdf")]) == 2
     assert main(["report", str(tmp_path / "none.jsonl"), "-o", str(tmp_path / "r.md")]) == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_a_change_that_may_break_thinking_is_not_called_safe():
+    session = Session().turns(2)
+    session.messages[1]["content"][0]["thinking"] = "Other words."
+    diagnosis = diagnosed(session.turns(1))
+    assert "may refuse" in answer(diagnosis)
+    assert "may break thinking" in report(diagnosis)
+    assert "harmless" not in report(diagnosis)
+
+
+@pytest.mark.parametrize("to_file", [False, True])
+def test_source_passes_over_the_capture_itself(tmp_path, capsys, to_file):
+    capture, out = tmp_path / "capture.json", tmp_path / "r.md"
+    capture.write_bytes(SAMPLES["clock_in_system"].read_bytes())
+    main(["report", str(capture), "--source", str(tmp_path), *(["-o", str(out)] * to_file)])
+    text = out.read_text("utf-8") if to_file else capsys.readouterr().out
+    assert "No line of the source code fits" in text
+
+
+def test_no_content_leaves_out_a_limit_that_had_to_be_escaped():
+    body = Session().turns(1).bodies[0]
+    diagnosis = diagnosed([{"format_version": 1, "request": body, "limits": ["Acme\tCorp"]}])
+    assert "Acme" in report(diagnosis)
+    assert "Acme" not in report(diagnosis, content=False)
