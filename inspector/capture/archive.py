@@ -2,16 +2,16 @@
 
 import io
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from lzma import LZMAError
-from typing import IO, Any
+from typing import IO
 
 from inspector.base.errors import InputError
 from inspector.capture.inputs import CLUTTER, natural_order
 from inspector.capture.limits import MAX_UNPACKED, UNPACKED_TOO_BIG
-from inspector.capture.source import Source, Stream
+from inspector.capture.source import Opener, Source, Stream
 
 _ENCRYPTED = 1
 # `zipfile` inflates the other methods without a bound on a single read.
@@ -19,7 +19,7 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def members(source: Source, stream: Stream) -> Iterator[Source]:
-    opener: Callable[[], IO[bytes]] = source.opener
+    opener = source.opener
     if not (source.repeatable and source.plain):
         opener = partial(io.BytesIO, stream.readall())
     with _opened(opener) as archive:
@@ -42,7 +42,7 @@ def members(source: Source, stream: Stream) -> Iterator[Source]:
 
 
 @contextmanager
-def _opened(opener: Callable[[], IO[bytes]]) -> Iterator[zipfile.ZipFile]:
+def _opened(opener: Opener) -> Iterator[zipfile.ZipFile]:
     with _damage_named(), opener() as file, zipfile.ZipFile(file) as archive:
         yield archive
 
@@ -55,21 +55,15 @@ def _damage_named() -> Iterator[None]:
         raise InputError("the archive is cut short or damaged") from None
 
 
-def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Any:
-    @contextmanager
-    def opened() -> Iterator[IO[bytes]]:
-        if info.flag_bits & _ENCRYPTED or info.compress_type not in _METHODS:
-            raise InputError("it is encrypted, or not compressed with deflate: unpack it first")
-        with _damage_named(), archive.open(info) as file:
-            yield file
-
-    return opened()
+@contextmanager
+def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    if info.flag_bits & _ENCRYPTED or info.compress_type not in _METHODS:
+        raise InputError("it is encrypted, or not compressed with deflate: unpack it first")
+    with _damage_named(), archive.open(info) as file:
+        yield file
 
 
-def _member_again(opener: Callable[[], IO[bytes]], info: zipfile.ZipInfo) -> Any:
-    @contextmanager
-    def opened() -> Iterator[IO[bytes]]:
-        with _opened(opener) as archive, _member(archive, info) as file:
-            yield file
-
-    return opened()
+@contextmanager
+def _member_again(opener: Opener, info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    with _opened(opener) as archive, _member(archive, info) as file:
+        yield file

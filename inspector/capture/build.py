@@ -45,8 +45,8 @@ class Builder:
     def body(self, call: Call) -> Any:
         body = call.body
         if isinstance(body, str):
-            body = body.removeprefix("\ufeff").encode("utf-8", "backslashreplace")
-        if isinstance(body, bytes):
+            body = body.removeprefix("\ufeff")
+        if isinstance(body, str | bytes):
             data = decode_content(body, content_encoding(call.headers))
             return self.skimmer.parse(data) if data.strip() else None
         return body

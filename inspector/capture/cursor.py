@@ -103,7 +103,7 @@ class Cursor:
         return self._well_formed_length(b"}" if first == b"{" else b"]") or self._balanced_length()
 
     def _well_formed_length(self, closer: bytes) -> int:
-        """Ten times quicker than `_balanced_length`, but 0 for a value with any fault."""
+        """Much quicker than `_balanced_length`, but 0 for a value with any fault."""
         wanted = self._last_length * 9 // 8
         while wanted <= MAX_RECORD:
             while self.end - self.start < wanted and self.fill():

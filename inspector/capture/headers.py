@@ -8,8 +8,9 @@ VERSION = "anthropic-version"
 ORGANIZATION = "anthropic-organization-id"
 DIAGNOSTIC = "anthropic-thinking-prefix-mismatch"
 REQUEST_ID = "request-id"
+AWS_REQUEST_ID = "x-amzn-requestid"
 
-_ALLOWED = frozenset({BETA, VERSION, ORGANIZATION, DIAGNOSTIC, REQUEST_ID, "x-amzn-requestid"})
+_ALLOWED = frozenset({BETA, VERSION, ORGANIZATION, DIAGNOSTIC, REQUEST_ID, AWS_REQUEST_ID})
 
 RawHeaders = Mapping[str, Any] | Iterable[tuple[str, Any]]
 

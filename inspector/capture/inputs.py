@@ -31,12 +31,6 @@ class Input(Struct, frozen=True):
     """Why it is not opened."""
 
 
-def input_files(paths: Sequence[str | Path]) -> list[Path]:
-    """The files that `load` reads for these paths, folders expanded. Standard input is none."""
-    found = find_inputs(paths)
-    return [each.path for each in found if str(each.path) != STDIN and not each.refusal]
-
-
 def find_inputs(paths: Sequence[str | Path]) -> list[Input]:
     """Each file once, under the shortest name that tells it from the others."""
     found: dict[str, Input] = {}

@@ -147,8 +147,8 @@ class JsonRecords:
             if isinstance(value, str):
                 record = Record({}, place, reread)
                 value, reread = loads(value), record.string_at()
-            if name := formats.read_record(Record(value, place, reread), self._sink, self._format):
-                self._used.add(name)
+            record = Record(value, place, reread)
+            self._used.add(formats.read_record(record, self._sink, self._format))
 
     def _skip_damage(self, cursor: Cursor, error: InputError, length: int) -> None:
         """Go on at the next record, or raise `Cut` if the input ends inside this one."""
@@ -180,16 +180,12 @@ class JsonRecords:
         brace = found.start() if found else -1
         if brace >= 0 and not self._by_line and opening[brace:].strip() == b"{":
             cursor.advance(brace)
-        elif _DECORATION.match(opening) or brace < 0 or not self._whole_line(cursor, brace):
-            if not _DECORATION.match(opening):
-                length = self._pasted_or_damaged(cursor, length)
+        elif _DECORATION.match(opening):
             cursor.advance(length)
-
-    def _pasted_or_damaged(self, cursor: Cursor, length: int) -> int:
-        if read_pasted_error(self._paste(cursor, length), self._place(), self._sink):
-            return length
-        self._sink.problem(self._place(), "this line is not JSON")
-        return length
+        elif brace < 0 or not self._whole_line(cursor, brace):
+            if not read_pasted_error(self._paste(cursor, length), self._place(), self._sink):
+                self._sink.problem(self._place(), "this line is not JSON")
+            cursor.advance(length)
 
     def _paste(self, cursor: Cursor, length: int) -> str:
         return cursor.peek(length).decode("utf-8", "replace") if length < _LONGEST_PASTE else ""

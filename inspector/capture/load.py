@@ -15,14 +15,11 @@ from inspector.capture import formats
 from inspector.capture.build import Builder
 from inspector.capture.exchange import Capture, Place, Problem
 from inspector.capture.formats import FORMAT_NAMES
-from inspector.capture.http.errors import find_pasted_error
-from inspector.capture.inputs import STDIN, Input, find_inputs, input_files, source_of
+from inspector.capture.inputs import STDIN, Input, find_inputs, source_of
 from inspector.capture.reading import Reading
 from inspector.capture.record import Record
 from inspector.capture.source import Source
 from inspector.capture.summary import summarise
-
-__all__ = ["FORMAT_NAMES", "Loader", "find_pasted_error", "from_records", "input_files", "load"]
 
 SMALLEST_WORTH_PROCESSES = 100 << 20
 
@@ -46,7 +43,7 @@ def from_records(records: Iterable[JsonObject | bytes], name: str = "records") -
             else:
                 record = Record(value, place, partial(dumps, value))
             used.add(formats.read_record(record, reading.sink, None))
-    for format in filter(None, used):
+    for format in used:
         formats.finish(format, reading.sink)
     reading.finished = reading.recognised = True
     return summarise([reading])

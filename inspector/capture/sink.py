@@ -189,9 +189,7 @@ class Sink:
         rows = call.response
         if isinstance(rows, InputError):
             raise rows
-        if isinstance(rows, str):
-            rows = rows.encode("utf-8", "backslashreplace")
-        if isinstance(rows, bytes):
+        if isinstance(rows, str | bytes):
             rows = BytesIO(decode_content(rows, content_encoding(call.response_headers)))
         for row in rows if isinstance(rows, list | BytesIO) else [rows]:
             with self.reading(call.place):

@@ -4,7 +4,7 @@ import io
 import json
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,10 @@ from inspector.capture.limits import MAX_UNPACKED, UNPACKED_TOO_BIG
 
 CHUNK = 256 << 10
 GZIP_MAGIC = b"\x1f\x8b"
+FILE_CHANGED = "the file has changed since it was read"
 _EDGE = 512
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 class Stream(io.RawIOBase):
@@ -58,7 +61,7 @@ class Source:
     def __init__(
         self,
         name: str,
-        opener: Callable[[], IO[bytes]],
+        opener: Opener,
         *,
         path: Path | None = None,
         repeatable: bool = True,
@@ -112,7 +115,7 @@ class _Span:
         with self._source.open(self._offset) as (stream, _):
             data = stream.exactly(self._length)
         if len(data) != self._length or _fingerprint(data) != self._fingerprint:
-            raise InputError("the file has changed since it was read")
+            raise InputError(FILE_CHANGED)
         return data
 
 

@@ -11,7 +11,7 @@ from inspector.binding.fate import PREFIX_FAILING, Fate, Fates
 from inspector.binding.proof import is_folded
 from inspector.binding.recorded import ApiError, read_error
 from inspector.binding.verdict import Verdict
-from inspector.capture.headers import REQUEST_ID
+from inspector.capture.headers import AWS_REQUEST_ID, REQUEST_ID
 from inspector.findings.diagnosis import Diagnosis
 
 By = Literal["number", "request id", "message id", "recorded error", "predicted error"]
@@ -46,14 +46,14 @@ def request_id(verdict: Verdict) -> str:
         return ""
     headers = response.headers
     named = headers.get(REQUEST_ID) or text_at(response.body, "request_id")
-    return named or headers.get("x-amzn-requestid", "")
+    return named or headers.get(AWS_REQUEST_ID, "")
 
 
 def _identified(verdict: Verdict, words: set[str]) -> By | None:
     response = verdict.exchange.response
     if response is None:
         return None
-    if request_id(verdict) in words or response.headers.get("x-amzn-requestid") in words:
+    if request_id(verdict) in words or response.headers.get(AWS_REQUEST_ID) in words:
         return "request id"
     return "message id" if text_at(response.body, "id") in words else None
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from random import Random
 
 from inspector.base.errors import InputError
-from inspector.capture.load import FORMAT_NAMES, load
+from inspector.capture.formats import FORMAT_NAMES
+from inspector.capture.load import load
 from inspector.capture.native_writer import exchange_line
 from inspector.findings.diagnosis import diagnose
 from tests.capture.sessions import story

@@ -5,7 +5,8 @@ import pytest
 from inspector import check
 from inspector.base.credentials import mask_credential_bytes
 from inspector.base.jsonio import loads
-from inspector.capture.load import FORMAT_NAMES, load
+from inspector.capture.formats import FORMAT_NAMES
+from inspector.capture.load import load
 from inspector.capture.native_writer import exchange_line
 from tests.capture.sessions import HALF_EMOJI, LONG_INTEGER, story, verdicts
 from tests.capture.writers import FILES, FOLDERS, write

@@ -75,6 +75,4 @@ def _wire(encoding: str, entry: bytes) -> bytes:
     posted = object_at(loads(entry), "request", "postData")
     if not text_at(posted, "text"):
         raise InputError("the request's bytes cannot be found in its record")
-    body = _body(posted)
-    data = body.encode("utf-8", "backslashreplace") if isinstance(body, str) else body
-    return decode_content(data, encoding)
+    return decode_content(_body(posted), encoding)

@@ -15,7 +15,7 @@ from inspector.capture.http.encoding import decode_content
 from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
 from inspector.capture.record import Call
 from inspector.capture.sink import OTHER_TRAFFIC, Sink
-from inspector.capture.source import Source, Stream
+from inspector.capture.source import FILE_CHANGED, Source, Stream
 
 MITMPROXY = Fidelity(format="mitmproxy", headers=True)
 
@@ -111,7 +111,7 @@ def _text(value: Any) -> str:
 def _call_again(reread: Reread) -> Call:
     call = _call(reread(), Place(""))
     if call is None:
-        raise InputError("the file has changed since it was read")
+        raise InputError(FILE_CHANGED)
     return call
 
 

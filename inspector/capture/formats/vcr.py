@@ -16,7 +16,7 @@ from inspector.capture.headers import content_encoding, header_pairs
 from inspector.capture.http.encoding import decode_content, from_base64
 from inspector.capture.record import Call, Record, first_of
 from inspector.capture.sink import Sink
-from inspector.capture.source import Source, Stream
+from inspector.capture.source import FILE_CHANGED, Source, Stream
 from inspector.capture.yaml_records import YamlRecord, yaml_records
 
 CASSETTE = Fidelity(
@@ -119,8 +119,6 @@ def _wire(source: Source, index: int) -> bytes:
     with source.open() as (stream, _):
         for _item, interaction in islice(_interactions(stream), index, index + 1):
             call = _call(interaction, Place(source.name))
-            if isinstance(call.body, str):
-                return call.body.encode("utf-8", "backslashreplace")
-            if isinstance(call.body, bytes):
+            if isinstance(call.body, str | bytes):
                 return decode_content(call.body, content_encoding(call.headers))
-    raise InputError("the file has changed since it was read")
+    raise InputError(FILE_CHANGED)

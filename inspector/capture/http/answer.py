@@ -17,9 +17,7 @@ def read_answer(body: Any, status: int | None = None, content_encoding: str = ""
     try:
         if isinstance(body, InputError):
             raise body
-        if isinstance(body, str):
-            body = body.encode("utf-8", "backslashreplace")
-        if isinstance(body, bytes):
+        if isinstance(body, str | bytes):
             return _from_bytes(decode_content(body, content_encoding), status, failed)
         return _from_value(body, failed)
     except InputError as error:

@@ -5,7 +5,8 @@ from typing import Any
 
 from inspector.base.jsonio import JsonObject, object_at, objects_in, text_at
 
-_OWN_FIELDS = ("toolConfig", "inferenceConfig", "additionalModelRequestFields", "modelId")
+_TELLING_FIELDS = ("toolConfig", "inferenceConfig", "additionalModelRequestFields")
+_OWN_FIELDS = (*_TELLING_FIELDS, "modelId")
 _BLOCK_KEYS = frozenset({"text", "toolUse", "toolResult", "reasoningContent", "image", "document"})
 _SETTINGS = {"maxTokens": "max_tokens", "topP": "top_p", "stopSequences": "stop_sequences"}
 _USAGE = {
@@ -17,7 +18,7 @@ _USAGE = {
 
 
 def is_converse_request(body: JsonObject, first_message: Any) -> bool:
-    if any(field in body for field in _OWN_FIELDS[:3]):
+    if any(field in body for field in _TELLING_FIELDS):
         return True
     blocks = objects_in(first_message.get("content")) if isinstance(first_message, dict) else []
     return (

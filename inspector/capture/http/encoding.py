@@ -3,6 +3,7 @@
 import re
 import zlib
 from base64 import b64decode
+from io import BytesIO
 
 from inspector.base.errors import InputError
 from inspector.capture.limits import BODY_TOO_BIG, MAX_RECORD
@@ -13,12 +14,14 @@ _PLAIN = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]]|event:|data:|<[!a-zA-Z]{4}|\Z)
 _DAMAGED = "a compressed body is damaged"
 
 
-def decode_content(data: bytes, content_encoding: str = "") -> bytes:
+def decode_content(data: bytes | str, content_encoding: str = "") -> bytes:
     """The decompressed body, or as much of it as is there.
 
     Recorders often decompress a body and keep its header, so the bytes decide. The header counts
     only for the encodings that have no magic number.
     """
+    if isinstance(data, str):
+        data = data.encode("utf-8", "backslashreplace")
     if data.startswith(GZIP_MAGIC):
         return _inflate(data, zlib.MAX_WBITS | 16)
     if data.startswith(_ZSTD_MAGIC):
@@ -52,8 +55,6 @@ def _inflate(data: bytes, window_bits: int) -> bytes:
 
 
 def _unzstd(data: bytes) -> bytes:
-    from io import BytesIO
-
     import zstandard
 
     output = bytearray()
