@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from inspector.base.errors import InputError
+from inspector.base.text import counted
 from inspector.binding.agreement import agreement
 from inspector.binding.ledger import Hindsight
 from inspector.binding.lineage import relations
@@ -25,7 +27,7 @@ class Options(Struct, frozen=True, kw_only=True):
     """Judge as if every request had set this."""
     model: str | None = None
     """Judge as if this model had served every request."""
-    catalog: Catalog | None = None
+    catalog: Catalog = field(default_factory=built_in_catalog)
 
 
 class Analysis(Struct, frozen=True):
@@ -38,6 +40,13 @@ class Analysis(Struct, frozen=True):
 
     def verdict(self, number: int) -> Verdict:
         return self.verdicts[number - 1]
+
+    def chosen(self, number: int) -> Verdict:
+        """As `verdict`, for a number that the user gave. Raises `InputError`."""
+        if not 1 <= number <= len(self.verdicts):
+            requests = counted(len(self.verdicts), "request")
+            raise InputError(f"there is no request {number}: the capture has {requests}")
+        return self.verdict(number)
 
 
 def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> Analysis:
@@ -73,16 +82,15 @@ def analyse(exchanges: Iterable[Exchange], options: Options | None = None) -> An
 def _behavior(sent: Sent) -> str:
     """Where the recorder loses the setting, a reply shows at least that it was not `error`."""
     exchange = sent.exchange
-    answered = exchange.response is not None and exchange.response.reply is not None
     return sent.request.behavior or (
-        "drop_block" if answered and not exchange.fidelity.settings else ""
+        "drop_block" if exchange.reply and not exchange.fidelity.settings else ""
     )
 
 
 def _play(
     exchanges: Iterable[Exchange], options: Options, hindsight: Hindsight
 ) -> tuple[Replay, list[tuple[Fault, ...]]]:
-    replay = Replay(options.catalog or built_in_catalog(), options.model, hindsight)
+    replay = Replay(options.catalog, options.model, hindsight)
     return replay, [_faults(replay.send(exchange), replay, options) for exchange in exchanges]
 
 
@@ -91,7 +99,7 @@ def _faults(sent: Sent, replay: Replay, options: Options) -> tuple[Fault, ...]:
         return ()
     layout = sent.layout
     # Parameters are checked against the model that was asked for, not one that stood in for it.
-    asked = (options.catalog or built_in_catalog()).find(sent.exchange.model or sent.request.model)
+    asked = options.catalog.find(sent.exchange.model or sent.request.model)
     compared_from = layout.landmarks[-1].boundary[0]
     return (
         *request_faults(sent.exchange, layout.system_messages, asked),

@@ -24,7 +24,7 @@ class Lineage:
         # Two opening requests can say the same and be strangers, unless all else is the same too.
         history = (layout.ahead[-1], newest or (scene.file, setting.system, setting.tools))
         repeated = self._latest_by_history.get(history)
-        if repeated and not newest and _was_answered(self._requests[repeated - 1]):
+        if repeated and not newest and self._requests[repeated - 1].exchange.reply:
             repeated = None
         given_id = scene.exchange.conversation_id
         named = self._latest_by_id.get((scene.file, given_id)) if given_id else None
@@ -63,7 +63,7 @@ def relations(requests: Sequence[Sent]) -> list[Relation]:
             found.append("side")
         elif parent and sent.parent != sent.baseline and _repeats(sent, parent):
             found.append("retry")
-        elif dead_end and bypassed and _was_answered(sent):
+        elif dead_end and bypassed and sent.exchange.reply:
             found.append("side")
         elif parent is None:
             found.append("start")
@@ -77,7 +77,3 @@ def relations(requests: Sequence[Sent]) -> list[Relation]:
 def _repeats(sent: Sent, parent: Sent) -> bool:
     same = sent.layout.ahead[-1] == parent.layout.ahead[-1]
     return same and parent.exchange.endpoint != "count_tokens"
-
-
-def _was_answered(sent: Sent) -> bool:
-    return sent.exchange.response is not None and sent.exchange.response.reply is not None

@@ -13,7 +13,8 @@ from inspector.capture.headers import DIAGNOSTIC
 ACCOUNT_MISMATCHES = ("organization_binding_mismatch", "end_user_binding_mismatch")
 
 _REASONS = (PREFIX_MISMATCH, MODEL_MISMATCH, *ACCOUNT_MISMATCHES)
-_TYPES = ("thinking_dropped", "thinking_mismatch_allowed")
+_DROPPED = "thinking_dropped"
+_TYPES = (_DROPPED, "thinking_mismatch_allowed")
 _BOUND = ("bound to a different conversation", "not created in this conversation")
 _PATH = r"messages\.\d+(?:\.content\.\d+)?"
 # Words of the error's optional last sentence, and the part of the request they blame.
@@ -109,7 +110,7 @@ def _report(response: Response) -> tuple[Transformation, ...] | None:
     if not isinstance(entries, list):
         return None
     return tuple(
-        Transformation(text_at(entry, "path"), entry["reason"], entry["type"] == _TYPES[0])
+        Transformation(text_at(entry, "path"), entry["reason"], entry["type"] == _DROPPED)
         for entry in objects_in(entries)
         if entry.get("type") in _TYPES and entry.get("reason") in _REASONS
     )

@@ -25,18 +25,11 @@ _TAIL = 4
 
 
 class Replay:
-    def __init__(
-        self,
-        catalog: Catalog,
-        model: str | None = None,
-        hindsight: Hindsight | None = None,
-    ) -> None:
+    def __init__(self, catalog: Catalog, model: str | None, hindsight: Hindsight) -> None:
         """With `model`, every request is judged as if that model had served it."""
         self._catalog = catalog
         self._model = model
-        self.ledger = Ledger(
-            lambda spelling: catalog.find(model or spelling), hindsight or Hindsight()
-        )
+        self.ledger = Ledger(lambda spelling: catalog.find(model or spelling), hindsight)
         self.threads = Threads()
         self._judge = Judge(catalog)
         self._lineage = Lineage(self.ledger.requests)

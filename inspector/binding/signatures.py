@@ -58,8 +58,8 @@ def _passed_signature_check(sent: Sent, answered: Container[int]) -> bool:
 
 
 def _is_blank(sent: Sent, slot: Slot) -> bool:
-    thoughts = sent.request.messages[slot.message].thoughts
-    return any(each.index == slot.index and not is_usable(each.signature) for each in thoughts)
+    thought = sent.thought(slot)
+    return thought is not None and not is_usable(thought.signature)
 
 
 def is_masked(signature: str) -> bool:

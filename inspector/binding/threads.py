@@ -20,19 +20,19 @@ class Threads:
     def whole_request(self, exchange: Exchange) -> Request | None:
         """The request as the server sees it. None if its thread began outside the capture."""
         request = exchange.request
-        if not continues_thread(request):
+        if not request.continues_thread:
             return request
         found = self._previous(exchange)
         if found is None:
             return None
         previous, answered = found
-        assert answered.response and answered.response.reply
-        messages = (*previous.messages, answered.response.reply, *request.messages)
+        assert answered.reply
+        messages = (*previous.messages, answered.reply, *request.messages)
         fixed = {key: previous.params[key] for key in _FIXED_PER_THREAD if key in previous.params}
         return replace(previous, messages=messages, params=fixed | request.params)
 
     def faults(self, exchange: Exchange) -> Iterator[Fault]:
-        if continues_thread(exchange.request) and (found := self._previous(exchange)):
+        if exchange.request.continues_thread and (found := self._previous(exchange)):
             before, after = found[0].params, exchange.request.params
             for key in _FIXED_PER_THREAD:
                 # Whether leaving one out counts as a change is not documented.
@@ -48,7 +48,3 @@ class Threads:
     def _previous(self, exchange: Exchange) -> tuple[Request, Exchange] | None:
         thread = object_at(exchange.request.params, "thread")
         return self._by_reply_id.get(exchange.place.file, text_at(thread, "previous_message_id"))
-
-
-def continues_thread(request: Request) -> bool:
-    return text_at(request.params.get("thread"), "type") == "continue"

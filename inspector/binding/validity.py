@@ -10,8 +10,7 @@ from inspector.capture.headers import VERSION
 from inspector.models import betas
 from inspector.models.catalog import Model
 from inspector.prompt.message import Message
-from inspector.prompt.normal import THINKING_TYPES
-from inspector.prompt.request import Request
+from inspector.prompt.request import NO_BINDING_MODES, Request
 
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 _FIRST_VERSION_WITHOUT_SAMPLING = "2026-10-21"
@@ -74,7 +73,7 @@ def _unanswered(index: int) -> Fault:
 def _thinking_faults(message: Message, index: int, position: int) -> Iterator[Fault]:
     block = message.blocks[position]
     path = f"messages.{index}.content.{position}"
-    required = ("thinking", "signature") if block["type"] == THINKING_TYPES[0] else ("data",)
+    required = ("thinking", "signature") if block["type"] == "thinking" else ("data",)
     for field in required:
         if not isinstance(block.get(field), str):
             reason = f"a {block['type']} block needs its {field} field, even if empty"
@@ -89,19 +88,15 @@ def _system_message_faults(messages: Sequence[Message], index: int) -> Iterator[
     reasons = list(_shape_reasons(message))
     if message.blocks:
         # Consecutive system messages are placed as one.
-        before = next(
-            (m for m in map(messages.__getitem__, range(index, -1, -1)) if _turn(m)), None
-        )
-        after = next(
-            (m for m in map(messages.__getitem__, range(index, len(messages))) if _turn(m)), None
-        )
+        before = _first_turn(messages, range(index, -1, -1))
+        after = _first_turn(messages, range(index, len(messages)))
         reasons += _placement_reasons(message, before, after)
     for reason in reasons[:1]:
         yield Fault("system_message_invalid", f"messages.{index}", reason, index)
 
 
-def _turn(message: Message) -> bool:
-    return message.role != "system"
+def _first_turn(messages: Sequence[Message], indices: range) -> Message | None:
+    return next((messages[index] for index in indices if messages[index].role != "system"), None)
 
 
 def _shape_reasons(message: Message) -> Iterator[str]:
@@ -158,7 +153,7 @@ def _binding_setting_faults(request: Request, sent: frozenset[str] | None) -> It
         return
     if betas.lacks(sent, betas.BINDING_CONTROLS):
         reason = f"block_binding needs the beta value {betas.BINDING_CONTROLS}, which was not sent"
-    elif request.behavior and thinking.get("type") in ("disabled", "between_tools"):
+    elif request.behavior and thinking.get("type") in NO_BINDING_MODES:
         reason = f"block_binding cannot be set while thinking is {thinking['type']}"
     elif binding.get("prefix_mismatch_behavior") and binding.get("mismatch_behavior"):
         reason = "prefix_mismatch_behavior and its old name mismatch_behavior are both set"
@@ -183,7 +178,7 @@ def _parameter_faults(exchange: Exchange, model: Model) -> Iterator[Fault]:
         refused += [(key, f"this API version does not take {key}") for key in sampling]
     if params.get("compaction"):
         refused += _compaction_refusals(request, model, forced)
-    if text_at(params.get("thread"), "type") == "continue":
+    if request.continues_thread:
         fixed = {"system": request.system.value, "tools": request.tools.value}
         refused += [(key, f"a continued thread cannot set {key}") for key in fixed if fixed[key]]
     for path, reason in refused:

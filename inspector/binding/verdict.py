@@ -11,7 +11,7 @@ from inspector.binding.recorded import Recorded
 from inspector.binding.records import Block, Compaction, Setting, Slot, Turn
 from inspector.binding.validity import Fault
 from inspector.capture.exchange import Exchange
-from inspector.prompt.message import Message
+from inspector.prompt.message import Message, Thought
 from inspector.prompt.request import Request
 
 Account = Literal["new", "old"]
@@ -75,6 +75,11 @@ class Sent(Struct, frozen=True, eq=False):
             map(_FATES.__getitem__, compress(self.fates, mask)),
             strict=True,
         )
+
+    def thought(self, slot: Slot) -> Thought | None:
+        """The block as this request spells it. None where it was left out."""
+        thoughts = self.request.messages[slot.message].thoughts
+        return next((each for each in thoughts if each.index == slot.index), None)
 
     @property
     def is_fully_judged(self) -> bool:

@@ -139,9 +139,8 @@ def is_messages_request(body: Any, route: Route | None) -> bool:
 
 def noting_masked_thinking(exchange: Exchange) -> Exchange:
     """Claude Code masks thinking text in the bodies that it logs."""
-    reply = exchange.response and exchange.response.reply
     newest = next((m for m in reversed(exchange.request.messages[-8:]) if m.thoughts), None)
-    texts = [thought.text for each in (reply, newest) if each for thought in each.thoughts]
+    texts = [thought.text for each in (exchange.reply, newest) if each for thought in each.thoughts]
     if MASKED_THINKING not in texts or not exchange.fidelity.thinking_text:
         return exchange
     return replace(exchange, fidelity=_without_thinking_text(exchange.fidelity))

@@ -101,6 +101,10 @@ class Exchange(Struct, frozen=True, eq=False, kw_only=True):
     wire: Reread | None = None
     """The request body's exact bytes. None where the recorder did not keep them."""
 
+    @property
+    def reply(self) -> Message | None:
+        return self.response.reply if self.response else None
+
 
 class Capture(Struct, frozen=True):
     exchanges: tuple[Exchange, ...]

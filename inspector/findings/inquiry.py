@@ -138,8 +138,8 @@ def _witnesses(slot: Slot, now: Verdict) -> Iterator[int]:
 
 def _has_moved(slot: Slot, now: Verdict) -> bool:
     """Whether what is ahead of a block in its own turn has changed."""
-    thoughts = now.request.messages[slot.message].thoughts
-    return any(each.index == slot.index and each.lead != slot.block.lead for each in thoughts)
+    thought = now.thought(slot)
+    return thought is not None and thought.lead != slot.block.lead
 
 
 def _last_resort(slot: Slot, fate: int, now: Verdict) -> Clue:

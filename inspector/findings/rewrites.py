@@ -9,8 +9,7 @@ from inspector.findings.looks import looks_like, lost_only_tagged_text, text_of
 from inspector.findings.window import Window
 from inspector.findings.wording import NOT_AS_RETURNED, listed
 from inspector.prompt.message import Message, nested_blocks
-
-_MEDIA = ("image", "document")
+from inspector.prompt.normal import MEDIA_TYPES
 
 
 def rewrite_clue(window: Window, old_index: int, new_index: int) -> Clue:
@@ -106,7 +105,7 @@ def _cause(
         return "media_stripped", "an image or document was taken out of an earlier message"
     if (old.calls, old.answers) != (new.calls, new.answers) and gone == come:
         return "tool_use_rewritten", "tool ids were rewritten"
-    if gone and gone == come and gone <= set(_MEDIA):
+    if gone and gone == come and gone <= set(MEDIA_TYPES):
         return "media_content_changed", "an earlier image or document changed"
     if any(kind.endswith("tool_result") for kind in gone & come):
         return "tool_results_rewritten", "an earlier tool result changed"
@@ -124,7 +123,7 @@ def _cause(
 
 
 def _media(blocks: list[JsonObject]) -> int:
-    return sum(block.get("type") in _MEDIA for block in nested_blocks(blocks))
+    return sum(block.get("type") in MEDIA_TYPES for block in nested_blocks(blocks))
 
 
 def _is_continued(reply: Message, sent: Message) -> bool:

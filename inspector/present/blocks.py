@@ -1,9 +1,9 @@
 """A content block in words. Nothing here is masked yet."""
 
 from inspector.base.jsonio import JsonObject, dumps, object_at, objects_in, text_at
+from inspector.prompt.normal import MEDIA_TYPES
 
 _TEXT_FIELDS = {"text": "text", "thinking": "thinking", "compaction": "content"}
-_MEDIA = ("image", "document")
 _NOT_CONTENT = ("type", "cache_control", "signature", "tool_use_id")
 
 
@@ -24,7 +24,7 @@ def block_text(block: JsonObject, *, indent: bool = False) -> str:
         return text_at(block, _TEXT_FIELDS[kind])
     if kind == "redacted_thinking":
         return ""
-    if kind in _MEDIA:
+    if kind in MEDIA_TYPES:
         return _media(object_at(block, "source"))
     if kind.endswith("tool_use"):
         return json_text(block.get("input"), indent=indent)

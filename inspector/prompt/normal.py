@@ -8,10 +8,13 @@ from inspector.base.errors import InputError
 from inspector.base.jsonio import MAX_NESTING, TOO_DEEP, JsonObject, dumps, object_at, text_at
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
+MEDIA_TYPES = ("image", "document")
+RESULT_TYPES = ("tool_result", "mcp_tool_result", "search_result")
+"""Blocks whose `content` holds further blocks."""
 ANY_URL = "(the bytes behind a URL)"
 
 # Claude Code opens `system` with this block, and rewrites it on every request.
-_BILLING_BLOCK = "x-anthropic-billing-header:"
+BILLING_BLOCK = "x-anthropic-billing-header:"
 _BLOCK_DEFAULTS: JsonObject = {"citations": [], "is_error": False, "caller": {"type": "direct"}}
 _TOOL_DEFAULTS: JsonObject = {
     "type": "custom",
@@ -53,7 +56,7 @@ def normal_block(block: JsonObject, depth: int = 0) -> JsonObject | None:
     if kind == "text":
         normal["text"] = text_at(block, "text").strip()
         return normal if normal["text"] else None
-    if kind in ("tool_result", "mcp_tool_result", "search_result"):
+    if kind in RESULT_TYPES:
         _normalise_content(normal, depth)
     source = object_at(normal, "source")
     if source.get("type") == "url":
@@ -66,7 +69,7 @@ def normal_block(block: JsonObject, depth: int = 0) -> JsonObject | None:
 
 
 def normal_system_block(block: JsonObject) -> JsonObject | None:
-    return None if text_at(block, "text").startswith(_BILLING_BLOCK) else normal_block(block)
+    return None if text_at(block, "text").startswith(BILLING_BLOCK) else normal_block(block)
 
 
 def normal_tool(tool: JsonObject) -> JsonObject:

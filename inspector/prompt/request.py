@@ -10,6 +10,9 @@ from inspector.base.jsonio import JsonObject, dumps, object_at, text_at
 from inspector.prompt.message import Message, input_order
 from inspector.prompt.preamble import System, Toolset
 
+NO_BINDING_MODES = ("disabled", "between_tools")
+"""Types of `thinking` under which the API refuses `block_binding`."""
+
 
 class Request(Struct, frozen=True, eq=False):
     """A Messages API body. Derive others with `msgspec.structs.replace`."""
@@ -29,6 +32,11 @@ class Request(Struct, frozen=True, eq=False):
         """`prefix_mismatch_behavior`, or its old name on Bedrock. Empty where unset."""
         binding = object_at(self.params, "thinking", "block_binding")
         return text_at(binding, "prefix_mismatch_behavior") or text_at(binding, "mismatch_behavior")
+
+    @property
+    def continues_thread(self) -> bool:
+        """Its body then holds only what is new: the server has the rest."""
+        return text_at(self.params.get("thread"), "type") == "continue"
 
     def body(self) -> JsonObject:
         """The body as a JSON object. Its parts are shared, so copy what you edit."""

@@ -14,7 +14,7 @@ from inspector.binding.verdict import Verdict
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.findings.finding import Finding
-from inspector.models.catalog import built_in_catalog
+from inspector.prompt.request import NO_BINDING_MODES
 
 State = Literal["passed", "failed", "not_shown"]
 
@@ -111,7 +111,7 @@ def _under_enforcement(diagnosis: Diagnosis) -> Diagnosis:
     if not hidden:
         return diagnosis
     options = diagnosis.analysis.options
-    models = (options.catalog or built_in_catalog()).listed()
+    models = options.catalog.listed()
     strictest = next((model.id for model in models if model.always_enforces), None)
     return diagnose(diagnosis.capture, replace(options, model=strictest))
 
@@ -157,7 +157,7 @@ def _behavior(replaying: list[Verdict]) -> Check:
     able = [
         each
         for each in replaying
-        if text_at(each.request.params.get("thinking"), "type") not in ("disabled", "between_tools")
+        if text_at(each.request.params.get("thinking"), "type") not in NO_BINDING_MODES
     ]
     if unset := [each.number for each in able if not each.request.behavior]:
         return _failed(name, title, "it is left to the model and the account's age", unset)

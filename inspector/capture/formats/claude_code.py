@@ -11,6 +11,7 @@ from inspector.capture.holdings import RECORD_COMMAND, Holdings
 from inspector.capture.http.errors import error_body
 from inspector.capture.record import Call, Record
 from inspector.capture.sink import Answer, Sink
+from inspector.prompt.normal import BILLING_BLOCK
 
 TRANSCRIPT = Fidelity(
     format="claude-code",
@@ -21,7 +22,7 @@ TRANSCRIPT = Fidelity(
     ),
 )
 # Sent ahead of the recorded `system` blocks. It is not compared, but the API's paths count it.
-BILLING_STAND_IN = {"type": "text", "text": "x-anthropic-billing-header: (not in the transcript)"}
+BILLING_STAND_IN = {"type": "text", "text": f"{BILLING_BLOCK} (not in the transcript)"}
 
 
 def read(record: Record, sink: Sink) -> None:

@@ -3,14 +3,13 @@
 from argparse import ArgumentParser, Namespace
 
 from inspector.base.errors import InputError
-from inspector.base.text import counted
 from inspector.binding.verdict import Verdict
 from inspector.cli import output
 from inspector.cli.arguments import add_paths, diagnose_paths
 from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests
 from inspector.diff.wire import diff_wire
-from inspector.findings.diagnosis import Diagnosis, Status
+from inspector.findings.diagnosis import Status
 from inspector.present.diff import DiffOptions, DiffRows
 from inspector.present.lines import Span
 
@@ -36,11 +35,11 @@ def run(arguments: Namespace) -> int:
     diagnosis = diagnose_paths(arguments, keep_stdin=arguments.wire)
     if diagnosis.capture.problems and not diagnosis.verdicts:
         return Status.UNREADABLE
-    after = _request(diagnosis, arguments.number)
+    after = diagnosis.analysis.chosen(arguments.number)
     other = after.parent if arguments.other is None else arguments.other
     if other is None:
         raise InputError(f"request {after.number} has no parent: name another to compare it with")
-    before = _request(diagnosis, other)
+    before = diagnosis.analysis.chosen(other)
     options = DiffOptions(
         width=output.width(),
         hex=arguments.hex,
@@ -55,15 +54,6 @@ def run(arguments: Namespace) -> int:
     ]
     output.print_lines([heading, *DiffRows(diff, options)])
     return Status.UNREADABLE if diagnosis.capture.problems else Status.CLEAN
-
-
-def _request(diagnosis: Diagnosis, number: int) -> Verdict:
-    count = len(diagnosis.verdicts)
-    if not 1 <= number <= count:
-        raise InputError(
-            f"there is no request {number}: the capture has {counted(count, 'request')}"
-        )
-    return diagnosis.analysis.verdict(number)
 
 
 def _wire(before: Verdict, after: Verdict) -> Diff:

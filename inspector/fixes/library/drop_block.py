@@ -4,6 +4,7 @@ from inspector.base.jsonio import object_at
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
 from inspector.models import betas
+from inspector.prompt.request import NO_BINDING_MODES
 
 
 def apply(rewrite: Rewrite) -> None:
@@ -11,7 +12,7 @@ def apply(rewrite: Rewrite) -> None:
         if not draft.verdict.setting.model.checks_prefix:
             continue
         thinking = object_at(draft.params, "thinking") or {"type": "adaptive"}
-        if thinking.get("type") in ("disabled", "between_tools"):
+        if thinking.get("type") in NO_BINDING_MODES:
             if draft.verdict.fates:
                 rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
             continue

@@ -5,6 +5,7 @@ from inspector.fixes.draft import Draft
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.rewrite import Rewrite
 from inspector.models import betas
+from inspector.prompt.request import NO_BINDING_MODES
 
 _BETAS = (
     betas.BINDING_CONTROLS,
@@ -29,7 +30,7 @@ def _mend_binding(draft: Draft) -> None:
     thinking = dict(object_at(draft.params, "thinking"))
     del thinking["block_binding"]
     behavior = draft.verdict.request.behavior
-    is_on = thinking.get("type") not in ("disabled", "between_tools")
+    is_on = thinking.get("type") not in NO_BINDING_MODES
     if is_on and behavior in ("error", "drop_block"):
         thinking["block_binding"] = {"prefix_mismatch_behavior": behavior}
     draft.set_params(thinking=thinking)

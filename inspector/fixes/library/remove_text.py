@@ -121,8 +121,7 @@ def _scrub(draft: Draft, scrubber: _Scrubber, calls: dict[str, str], inherited: 
         if (message := draft.messages[index]).thoughts or scrubber.holds(message):
             draft.change(index, scrubber.blocks)
         _note_calls(message, scrubber, calls)
-    response = draft.verdict.exchange.response
-    reply = response.reply if response else None
+    reply = draft.verdict.exchange.reply
     exposed = bool(later) or bool(reply and scrubber.holds(reply))
     if exposed and reply:
         _note_calls(reply, scrubber, calls)

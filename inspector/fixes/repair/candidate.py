@@ -35,13 +35,8 @@ class Candidate(Struct, frozen=True):
     @property
     def signatures(self) -> list[str]:
         """Of each slot, as sent. Empty for a block that was left out."""
-        messages = self.verdict.request.messages
-        return [
-            next(
-                (t.signature for t in messages[slot.message].thoughts if t.index == slot.index), ""
-            )
-            for slot in self.verdict.layout.slots
-        ]
+        thoughts = map(self.verdict.thought, self.verdict.layout.slots)
+        return [thought.signature if thought else "" for thought in thoughts]
 
     def after(self, rewrite: Rewrite) -> "Candidate":
         """The last request of a finished rewrite, or this candidate if that is no different."""

@@ -35,8 +35,9 @@ def outside_longest_chain(verdict: Verdict) -> set[int]:
 
 
 def _run(verdict: Verdict, slot: Slot) -> tuple[int, int]:
-    thoughts = verdict.request.messages[slot.message].thoughts
-    return slot.message, next(each.run for each in thoughts if each.index == slot.index)
+    thought = verdict.thought(slot)
+    assert thought
+    return slot.message, thought.run
 
 
 def _is_sound(verdict: Verdict, run: list[int]) -> bool:

@@ -110,14 +110,13 @@ def _target(analysis: Analysis, number: int | None) -> Verdict:
     if not verdicts:
         raise InputError("the capture has no request")
     if number is None:
-        sendable = [each for each in verdicts if each.exchange.endpoint != "count_tokens"]
-        failing = [each for each in sendable if each.fails] or [e for e in verdicts if e.fails]
-        number = (failing or sendable or verdicts)[-1].number
-    if not 1 <= number <= len(verdicts):
-        raise InputError(f"there is no request {number}: the last is {len(verdicts)}")
-    if not analysis.verdict(number).whole:
+        asking = [each for each in verdicts if each.exchange.endpoint != "count_tokens"]
+        failing = [each for each in asking if each.fails] or [e for e in verdicts if e.fails]
+        number = (failing or asking or verdicts)[-1].number
+    target = analysis.chosen(number)
+    if not target.whole:
         raise InputError(f"the capture does not hold all of request {number}")
-    return analysis.verdict(number)
+    return target
 
 
 def _answered_with(error: str, analysis: Analysis, number: int) -> Analysis:

@@ -10,7 +10,6 @@ from inspector.capture.exchange import Exchange, Fidelity, Response
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.capture.headers import DIAGNOSTIC, ORGANIZATION, REQUEST_ID, VERSION
 from inspector.findings.diagnosis import Diagnosis
-from inspector.models.catalog import built_in_catalog
 from inspector.prompt.message import Message
 from inspector.prompt.preamble import System, Toolset
 from inspector.prompt.request import Request
@@ -32,8 +31,8 @@ def redacted_exchanges(diagnosis: Diagnosis) -> Iterator[Exchange]:
 
 class _Redaction:
     def __init__(self, diagnosis: Diagnosis) -> None:
-        key, catalog = Key(), diagnosis.analysis.options.catalog or built_in_catalog()
-        self._names = Pseudonyms(key, catalog)
+        key = Key()
+        self._names = Pseudonyms(key, diagnosis.analysis.options.catalog)
         for copy, original in _damaged_signatures(diagnosis):
             self._names.note_damaged_copy(copy, original)
         looks = {finding.looks_like for finding in diagnosis.findings}
@@ -94,9 +93,7 @@ def _damaged_signatures(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
     """Each as it was sent, and as it was first known."""
     for verdict in diagnosis.verdicts:
         for slot in verdict.layout.flawed:
-            original = slot.block.signature
-            for thought in verdict.request.messages[slot.message].thoughts:
-                sent = thought.signature
-                differs = thought.index == slot.index and sent not in ("", original)
-                if differs and is_damaged_copy(sent, original):
-                    yield sent, original
+            original, thought = slot.block.signature, verdict.thought(slot)
+            sent = thought.signature if thought else ""
+            if sent not in ("", original) and is_damaged_copy(sent, original):
+                yield sent, original

@@ -5,10 +5,9 @@ from collections.abc import Container
 
 from inspector.base.patterns import TAGGED_SPAN
 from inspector.findings.looks import VOLATILE
+from inspector.prompt.normal import BILLING_BLOCK
 from inspector.support.redaction.key import Key
 
-# The API passes over a system block that opens so.
-_BILLING_BLOCK = "x-anthropic-billing-header:"
 _LOOKALIKES = {"clock": "clock 00:00:00.{:015}", "id": "id{:015}", "counter": "counter {:015}"}
 
 
@@ -32,7 +31,7 @@ class Texts:
         return value[:start] + self._stand_ins[core] + value[start + len(core) :]
 
     def _outline(self, text: str) -> str:
-        lines = [_BILLING_BLOCK] if text.startswith(_BILLING_BLOCK) else []
+        lines = [BILLING_BLOCK] if text.startswith(BILLING_BLOCK) else []
         spans = [span[0] for span in re.finditer(TAGGED_SPAN, text)] if "</" in text else []
         rest = re.sub(TAGGED_SPAN, "", text) if spans else text
         if rest.strip():
