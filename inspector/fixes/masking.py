@@ -1,13 +1,12 @@
 """Takes the credentials out of a what-if before it is written, and leaves its verdicts alone."""
 
-import hmac
-import os
 from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from inspector.base.credentials import mask_credentials, names_a_credential
+from inspector.base.stand_ins import StandIns
 from inspector.base.text import utf8
 from inspector.capture.exchange import Exchange
 from inspector.prompt.message import Message
@@ -15,13 +14,11 @@ from inspector.prompt.preamble import System, Toolset
 from inspector.prompt.request import Request
 
 _OPAQUE = ("signature", "data")
-_MARK_LENGTH = 6
 
 
 class Masker:
     def __init__(self) -> None:
-        # Random and never written, so that a mark cannot be used to test guesses.
-        self._key = os.urandom(32)
+        self._stand_ins = StandIns()
         self._message = cache(lambda message: Message(self._value(message.value)))
         self._system = cache(lambda system: System(self._value(system.value)))
         self._tools = cache(lambda tools: Toolset(self._value(tools.value)))
@@ -50,6 +47,4 @@ class Masker:
         return mask_credentials(value, self._stand_in)
 
     def _stand_in(self, secret: str) -> str:
-        """Two secrets stay two, since a token that rotates is an edit."""
-        mark = hmac.new(self._key, utf8(secret), "sha256").hexdigest()[:_MARK_LENGTH]
-        return mark.rjust(len(secret), "*")
+        return self._stand_ins.of(utf8(secret), len(secret))

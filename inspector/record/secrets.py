@@ -4,12 +4,11 @@ Each is replaced by a stand-in of its own, the same one everywhere. So two reque
 masking exactly where they differed before, and every verdict stays as it was.
 """
 
-import hmac
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from inspector.base.jsonio import dumps
+from inspector.base.stand_ins import StandIns
 
 # By its last word: `anthropic-ratelimit-tokens-reset` holds a time, which a prompt may hold too.
 _CREDENTIAL_NAME = re.compile(
@@ -19,7 +18,6 @@ _CREDENTIAL_NAME = re.compile(
 _AWS_SIGNATURE = "AWS4-"
 # No JSON or URL encoder respells these characters, so a run of them is found however it is quoted.
 _RUN = re.compile(r"[\w-]+", re.ASCII)
-_MARK_LENGTH = 6
 _SHORTEST = 8
 _MOST_REMEMBERED = 32
 
@@ -27,8 +25,7 @@ _MOST_REMEMBERED = 32
 class Secrets:
     def __init__(self, always: Iterable[str] = ()) -> None:
         self._always = list(always)
-        # Random and never written, so that a stand-in cannot be used to test guesses.
-        self._key = os.urandom(32)
+        self._stand_ins = StandIns()
         self._recent: dict[bytes, None] = {}
         self._in_content: dict[bytes, bytes] = {}
 
@@ -46,14 +43,10 @@ class Secrets:
         found = {}
         for secret in sorted(self._recent.keys() - self._in_content.keys(), key=len, reverse=True):
             if secret in line:
-                found[secret] = self._in_content[secret] = self._stand_in(secret)
-                line = line.replace(secret, found[secret])
+                stand_in = self._stand_ins.of(secret, len(secret)).encode()
+                found[secret] = self._in_content[secret] = stand_in
+                line = line.replace(secret, stand_in)
         return line, found
-
-    def _stand_in(self, secret: bytes) -> bytes:
-        """As long as the secret, so that byte offsets hold."""
-        mark = hmac.new(self._key, secret, "sha256").hexdigest()[:_MARK_LENGTH]
-        return mark.encode().rjust(len(secret), b"*")
 
 
 def credentials_in(*fields: Mapping[str, str] | None) -> Iterator[str]:
