@@ -4,6 +4,7 @@ from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
+from inspector.base.errors import InputError
 from inspector.binding.analysis import Options
 from inspector.capture.exchange import Problem
 from inspector.capture.formats import FORMAT_NAMES
@@ -54,6 +55,26 @@ def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
 
 
+def add_removal(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--remove",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="remove this text, and all thinking that followed it (may be repeated)",
+    )
+    takes_path(
+        parser.add_argument(
+            "--remove-file",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="the same for a file's text, which keeps a secret out of the shell's history",
+        )
+    )
+
+
 def takes_path(action: Action) -> None:
     """Marks an argument for which the shell should complete file names."""
     vars(action)["complete"] = FILE_COMPLETION
@@ -88,3 +109,15 @@ def warn_of(problems: Iterable[Problem]) -> None:
         warn(message)
     if len(messages) > _MOST_PROBLEMS_SHOWN:
         warn(f"and {len(messages) - _MOST_PROBLEMS_SHOWN:,} more, which check --json lists")
+
+
+def texts_to_remove(arguments: Namespace) -> list[str]:
+    return [*arguments.remove, *map(_read_text, arguments.remove_file)]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(f"{path}: cannot read: {reason}") from None

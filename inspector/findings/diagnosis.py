@@ -11,7 +11,7 @@ from inspector.binding.verdict import Verdict
 from inspector.capture.exchange import Capture
 from inspector.findings.casebook import Casebook
 from inspector.findings.causes import is_doubtful
-from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.findings.finding import Finding, worst_first
 from inspector.findings.inquiry import inquire
 from inspector.findings.notes import notes
 
@@ -107,7 +107,7 @@ class Diagnosis(Struct, frozen=True, eq=False):
     def findings_at(self, number: int) -> list[Finding]:
         """Those made in a request and those that it suffers from, worst first."""
         found = dict.fromkeys([*self.made_in.get(number, ()), *self.killers(number).values()])
-        return sorted(found, key=lambda finding: WORST_FIRST.index(finding.breaks))
+        return worst_first(found)
 
 
 def diagnose(capture: Capture, options: Options | None = None) -> Diagnosis:

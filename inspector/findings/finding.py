@@ -1,6 +1,6 @@
 """One edit, or one fault, with all that it cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -59,3 +59,7 @@ class Finding(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def is_break(self) -> bool:
         return self.breaks in ("request", "thinking")
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.breaks))

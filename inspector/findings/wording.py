@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from inspector.base.text import preview
+from inspector.base.text import in_a_row, preview
 
 NOT_AS_RETURNED = "the reply was not sent back as it was returned"
 
@@ -15,4 +15,4 @@ def listed(names: Iterable[str]) -> str:
     shown = [preview(name, 48) for name in distinct[:_MOST_NAMES]]
     if len(distinct) > _MOST_NAMES:
         shown.append(f"{len(distinct) - _MOST_NAMES:,} more")
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+    return in_a_row(shown)

@@ -7,13 +7,14 @@ from inspector.base.text import counted, preview
 from inspector.binding.verdict import Verdict
 from inspector.findings.causes import is_harmless
 from inspector.findings.diagnosis import Diagnosis, Standing, Status
-from inspector.findings.finding import WORST_FIRST, Finding
-from inspector.present.finding import finding_heading, finding_lines, severity
+from inspector.findings.finding import Finding, worst_first
+from inspector.present.finding import brief_line, finding_lines
 from inspector.present.lines import Line, Span
 from inspector.present.triage import table_lines, triage_lines
 from inspector.present.verdict import account_label, predicted, recorded
 from inspector.present.why import disagreement_lines, note_lines
 from inspector.present.wrap import indented, wrap_all
+from inspector.support.source import SourceLine
 from inspector.support.triage import triage
 
 _HEADINGS = ("request", "file", "conversation", "model", "predicted", "recorded", "cause")
@@ -28,22 +29,22 @@ def check_lines(
     *,
     carets: bool = True,
     everything: bool = False,
-    extras: Mapping[Finding, list[Line]] | None = None,
+    sources: Mapping[Finding, list[SourceLine]] | None = None,
     appendix: Sequence[list[Line]] = (),
 ) -> list[Line]:
-    """`extras` go under their findings, and `appendix` holds further sections."""
+    """`sources` go under their findings, and `appendix` holds further sections."""
     sections = [wrap_all([overview_line(diagnosis)], width), _table(diagnosis, everything)]
     disagreeing = [verdict for verdict in diagnosis.verdicts if verdict.agrees is False]
     for verdict in disagreeing[: None if everything else _MOST_DISAGREEMENTS]:
         sections.append(wrap_all(disagreement_lines(verdict), width, hanging=2))
-    worst_first = sorted(diagnosis.findings, key=lambda each: WORST_FIRST.index(each.breaks))
-    shown = worst_first[: None if everything else _MOST_FINDINGS]
+    shown = worst_first(diagnosis.findings)[: None if everything else _MOST_FINDINGS]
     for finding in shown:
         if everything or not is_harmless(finding):
-            extra = indented(wrap_all((extras or {}).get(finding, ()), width - 2, hanging=2))
+            origin = source_lines(sources[finding]) if sources and finding in sources else []
+            extra = indented(wrap_all(origin, width - 2, hanging=2))
             sections.append(finding_lines(finding, diagnosis, width, carets=carets) + extra)
     brief = [_brief(each) for each in shown if is_harmless(each) and not everything]
-    if hidden := len(worst_first) - len(shown):
+    if hidden := len(diagnosis.findings) - len(shown):
         brief.append([Span(f"And {counted(hidden, 'more finding')}, which --all shows.", "muted")])
     for lines in (brief, *appendix, note_lines(diagnosis), [conclusion(diagnosis)]):
         sections.append(wrap_all(lines, width, hanging=2))
@@ -67,6 +68,15 @@ def conclusion(diagnosis: Diagnosis) -> Line:
     if diagnosis.status is Status.UNREADABLE:
         line.append(Span(" Part of the input could not be read.", "bad"))
     return line
+
+
+def source_lines(found: list[SourceLine]) -> list[Line]:
+    if not found:
+        return [[Span("No line under --source looks like its origin.", "muted")]]
+    places = (
+        [Span(f"  {each.file}:{each.line}", "path"), Span(f"  {each.text}")] for each in found
+    )
+    return [[Span("Probably written by:", "muted")], *places]
 
 
 def _standing(diagnosis: Diagnosis) -> Span:
@@ -95,8 +105,7 @@ def _standing(diagnosis: Diagnosis) -> Span:
 
 
 def _brief(finding: Finding) -> Line:
-    where = Span(f" (request {finding.request}, {finding.path})", "muted")
-    return [severity(finding), Span(" · ", "muted"), *finding_heading(finding), where]
+    return brief_line(finding, f"request {finding.request}, {finding.path}")
 
 
 def _table(diagnosis: Diagnosis, everything: bool) -> list[Line]:

@@ -30,7 +30,7 @@ def finding_lines(
     finding: Finding, diagnosis: Diagnosis, width: int, *, carets: bool = True
 ) -> list[Line]:
     """Wrapped. `carets` marks the changed bytes where there is no colour to do it."""
-    sentences = [*_looks(finding), *finding.details, *_cost(finding, diagnosis)]
+    sentences = [*look_sentences(finding), *finding.details, *_cost(finding, diagnosis)]
     body = [
         *wrap(_place(finding, diagnosis, width - 2), width - 2),
         *_evidence(finding.evidence(), width - 2, carets),
@@ -50,6 +50,11 @@ def finding_heading(finding: Finding) -> Line:
         Span(finding.cause, "title" if role == "muted" else role),
         Span(f": {finding.headline}"),
     ]
+
+
+def brief_line(finding: Finding, where: str) -> Line:
+    heading = finding_heading(finding)
+    return [severity(finding), Span(" · ", "muted"), *heading, Span(f" ({where})", "muted")]
 
 
 def _place(finding: Finding, diagnosis: Diagnosis, width: int) -> Line:
@@ -98,7 +103,7 @@ def _gist(stretch: Stretch, index: int, width: int) -> Line:
     return cropped([text], width)
 
 
-def _looks(finding: Finding) -> list[str]:
+def look_sentences(finding: Finding) -> list[str]:
     look = finding.looks_like
     if not look or look in finding.cause:
         return []

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from inspector.base.text import counted, safe
 from inspector.binding.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.findings.finding import Finding, worst_first
 from inspector.present.check import conclusion, overview_line
-from inspector.present.finding import finding_heading, finding_lines, severity
+from inspector.present.finding import brief_line, finding_lines
 from inspector.present.lines import Line, Span
 from inspector.present.verdict import verdict_line
 from inspector.present.wrap import indented, wrap, wrap_all
@@ -32,8 +32,7 @@ def break_lines(
 
 
 def summary_lines(diagnosis: Diagnosis, path: str, width: int) -> list[Line]:
-    costly = [finding for finding in diagnosis.findings if finding.breaks != "nothing"]
-    costly.sort(key=lambda finding: WORST_FIRST.index(finding.breaks))
+    costly = worst_first(each for each in diagnosis.findings if each.breaks != "nothing")
     findings = [_brief(finding) for finding in costly[:_MOST_FINDINGS]]
     if hidden := len(costly) - len(findings):
         findings.append([Span(f"And {counted(hidden, 'more finding')}.", "muted")])
@@ -46,5 +45,4 @@ def summary_lines(diagnosis: Diagnosis, path: str, width: int) -> list[Line]:
 def _brief(finding: Finding) -> Line:
     count = len(finding.occurrences)
     where = f"request {finding.request}" + (f" and {count - 1:,} more" if count > 1 else "")
-    heading = finding_heading(finding)
-    return [severity(finding), Span(" · ", "muted"), *heading, Span(f" ({where})", "muted")]
+    return brief_line(finding, where)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from inspector.base.text import counted
+from inspector.base.text import counted, in_a_row
 from inspector.binding.verdict import Verdict
 from inspector.findings.causes import advice, is_doubtful
 from inspector.findings.diagnosis import Diagnosis, Standing
@@ -46,8 +46,7 @@ def _failures(verdicts: Sequence[Verdict]) -> str:
         for kind, verbs in _EFFECTS.items()
         if counts[kind]
     ]
-    listed = " and ".join(filter(None, (", ".join(effects[:-1]), effects[-1])))
-    return f"Of {counted(len(verdicts), 'request')}, {listed}"
+    return f"Of {counted(len(verdicts), 'request')}, {in_a_row(effects)}"
 
 
 def _cause(diagnosis: Diagnosis, worst: Finding, words: Quoting) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from inspector.base.text import counted
 from inspector.findings.causes import advice, causes, is_harmless
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.finding import WORST_FIRST, Finding
+from inspector.findings.finding import Finding, worst_first
 from inspector.fixes.ranking import RankedFix, ranked_fixes
 from inspector.present.cost import loss_text
-from inspector.present.finding import severity
+from inspector.present.finding import look_sentences, severity
 from inspector.present.lines import Line, Span
 from inspector.report.document import (
     Code,
@@ -33,7 +33,7 @@ _MOST_FIXES = 3
 def examples(diagnosis: Diagnosis, groups: Sequence[CauseGroup]) -> dict[CauseGroup, list[Finding]]:
     """The findings that a report shows of each cause, worst first."""
     found: dict[str, list[Finding]] = {group.cause: [] for group in groups}
-    for finding in sorted(diagnosis.findings, key=lambda each: WORST_FIRST.index(each.breaks)):
+    for finding in worst_first(diagnosis.findings):
         if len(found[finding.cause]) < (_MOST_EXAMPLES if finding.is_break else 1):
             found[finding.cause].append(finding)
     return {group: found[group.cause] for group in groups}
@@ -83,8 +83,8 @@ def _evidence(diagnosis: Diagnosis, finding: Finding, words: Quoting) -> Iterato
     line.append(Span(f": {words.headline(finding)}"))
     if path := words.path(finding):
         line += (Span(", at "), Span(path, "path"))
-    guess = [f"Looks like: {finding.looks_like}."] if finding.looks_like else []
-    yield Paragraph([*line, Span(" ".join([".", *guess, *words.details(finding)]))])
+    sentences = [*look_sentences(finding), *words.details(finding)]
+    yield Paragraph([*line, Span(" ".join([".", *sentences]))])
     yield from map(Quote, words.excerpts(finding))
 
 

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from inspector.base.text import counted
 from inspector.present.excerpt import Excerpt
 from inspector.present.lines import Line, Span
+
+MAP_HEADINGS = ("#", "thinking", "predicted", "recorded", "cause")
 
 
 class Heading(Struct, frozen=True):
@@ -75,4 +78,4 @@ def aside(text: str) -> Paragraph:
 
 def and_more(count: int, noun: str) -> list[Paragraph]:
     """Says what a limit has left out, if anything."""
-    return [aside(f"And {count:,} more {noun}{'s' * (count > 1)}.")] if count > 0 else []
+    return [aside(f"And {counted(count, f'more {noun}')}.")] if count > 0 else []

@@ -7,6 +7,7 @@ from inspector.base.text import counted
 from inspector.present.excerpt import Excerpt
 from inspector.present.lines import Line, Span, plain_text
 from inspector.report.document import (
+    MAP_HEADINGS,
     Answer,
     Code,
     Heading,
@@ -100,7 +101,7 @@ def _diff(excerpt: Excerpt) -> Iterator[str]:
 
 
 def _map(survival: Map) -> Iterator[str]:
-    table = [("#", "thinking", "predicted", "recorded", "cause")]
+    table = [MAP_HEADINGS]
     table += (
         (str(row.request), plain_text(row.cells), row.predicted.text, row.recorded.text, row.cause)
         for row in survival.rows

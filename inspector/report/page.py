@@ -10,6 +10,7 @@ from inspector.base.text import counted
 from inspector.present.excerpt import Excerpt
 from inspector.present.lines import Line, Span
 from inspector.report.document import (
+    MAP_HEADINGS,
     Answer,
     Code,
     Heading,
@@ -23,7 +24,6 @@ from inspector.report.document import (
 )
 
 _TAGS = {"title": "strong", "path": "code"}
-_MAP_HEADINGS = ("#", "thinking", "predicted", "recorded", "cause")
 
 
 def page(title: str, parts: Iterable[Part]) -> str:
@@ -69,7 +69,7 @@ def _part(part: Part) -> str:
         case Code(_, text):
             return f"<pre>{escape(text)}</pre>"
         case Map(rows):
-            return _table("map", _MAP_HEADINGS, (html for row in rows for html in _map_rows(row)))
+            return _table("map", MAP_HEADINGS, (html for row in rows for html in _map_rows(row)))
 
 
 def _line(line: Line) -> str:
@@ -96,7 +96,7 @@ def _row(cells: Iterable[str]) -> str:
 def _map_rows(row: MapRow) -> Iterator[str]:
     if row.skipped:
         skipped = counted(row.skipped, "request")
-        yield f'<tr class="gap"><td colspan="{len(_MAP_HEADINGS)}">⋮ {skipped}</td></tr>'
+        yield f'<tr class="gap"><td colspan="{len(MAP_HEADINGS)}">⋮ {skipped}</td></tr>'
     cells = "".join(
         "<i></i>" if glyph == " " else f'<i class="{role}">{glyph}</i>'
         for text, role in row.cells

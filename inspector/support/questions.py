@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from inspector.base.text import in_a_row
 from inspector.models.catalog import Catalog, Model, built_in_catalog
 
 
@@ -57,5 +58,4 @@ def questions(catalog: Catalog | None = None) -> dict[str, Question]:
 
 
 def _names(models: Iterable[Model]) -> str:
-    names = sorted(model.name for model in models)
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "no model"
+    return in_a_row(sorted(model.name for model in models)) or "no model"

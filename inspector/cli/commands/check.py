@@ -17,9 +17,9 @@ from inspector.cli import output
 from inspector.cli.arguments import add_judging, add_paths, diagnose_paths, takes_path
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
-from inspector.present.check import check_lines
+from inspector.present.check import check_lines, source_lines
 from inspector.present.cost import capture_cost_lines
-from inspector.present.lines import Line, Span
+from inspector.present.lines import Line
 from inspector.present.readiness import readiness_lines
 from inspector.present.summary import as_json
 from inspector.present.triage import found_lines
@@ -79,7 +79,7 @@ def run(arguments: Namespace) -> int:
     elif found:
         lines = found_lines(diagnosis, found, output.width(), carets=not output.has_colour())
         for finding in filter(sources.__contains__, diagnosis.findings_at(found[0].request)):
-            lines += ([], *wrap_all(_source_lines(sources[finding]), output.width(), hanging=2))
+            lines += ([], *wrap_all(source_lines(sources[finding]), output.width(), hanging=2))
         for section in filter(None, _appendix(diagnosis, arguments)):
             lines += ([], *wrap_all(section, output.width(), hanging=2))
         output.print_lines(lines)
@@ -106,7 +106,7 @@ def print_text(
             output.width(),
             carets=not output.has_colour(),
             everything=everything,
-            extras={finding: _source_lines(found) for finding, found in (sources or {}).items()},
+            sources=sources,
             appendix=appendix,
         )
         output.print_lines(lines)
@@ -127,12 +127,3 @@ def _json(diagnosis: Diagnosis, arguments: Namespace, sources: _Sources) -> Json
 def _appendix(diagnosis: Diagnosis, arguments: Namespace) -> tuple[list[Line], ...]:
     cost = capture_cost_lines(capture_cost(diagnosis)) if arguments.cost else []
     return cost, readiness_lines(readiness(diagnosis)) if arguments.readiness else []
-
-
-def _source_lines(found: list[SourceLine]) -> list[Line]:
-    if not found:
-        return [[Span("No line under --source looks like its origin.", "muted")]]
-    places = (
-        [Span(f"  {each.file}:{each.line}", "path"), Span(f"  {each.text}")] for each in found
-    )
-    return [[Span("Probably written by:", "muted")], *places]

@@ -12,8 +12,14 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.cli import output
-from inspector.cli.arguments import add_judging, add_output, add_paths, diagnose_paths
-from inspector.cli.commands.repair import add_removal, texts_to_remove
+from inspector.cli.arguments import (
+    add_judging,
+    add_output,
+    add_paths,
+    add_removal,
+    diagnose_paths,
+    texts_to_remove,
+)
 from inspector.findings.diagnosis import Diagnosis, Status
 from inspector.fixes.auto import fix_everything
 from inspector.fixes.catalog import FIXES, fix_named

@@ -7,12 +7,16 @@ exit codes: 0 the body passes under "error", 1 it does not, 2 the call or the in
 """
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.cli import output
-from inspector.cli.arguments import add_output, add_paths, diagnose_paths, takes_path
+from inspector.cli.arguments import (
+    add_output,
+    add_paths,
+    add_removal,
+    diagnose_paths,
+    texts_to_remove,
+)
 from inspector.findings.diagnosis import Status
 from inspector.fixes.repair.strategies import STRATEGIES, repair
 from inspector.fixes.saving import save_repair
@@ -64,35 +68,3 @@ def run(arguments: Namespace) -> int:
     if diagnosis.capture.problems:
         return Status.UNREADABLE
     return Status.CLEAN if done.passes else Status.FAILS
-
-
-def add_removal(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--remove",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="remove this text, and all thinking that followed it (may be repeated)",
-    )
-    takes_path(
-        parser.add_argument(
-            "--remove-file",
-            action="append",
-            default=[],
-            type=Path,
-            metavar="FILE",
-            help="the same for a file's text, which keeps a secret out of the shell's history",
-        )
-    )
-
-
-def texts_to_remove(arguments: Namespace) -> list[str]:
-    return [*arguments.remove, *map(_read, arguments.remove_file)]
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise InputError(f"{path}: cannot read: {reason}") from None

@@ -33,17 +33,17 @@ def write_redacted(
             draft = Path(folder, "draft")
             (_write_zip if apart else _write_lines)(redacted_exchanges(diagnosis), draft)
             again = diagnose(load([draft]), diagnosis.analysis.options)
-            if difference := first_difference(diagnosis, again):
-                hint = ". To keep the files apart, end the name in .zip"
-                hint *= len(files) > 1 and not apart
-                raise VerdictsDiffer(f"nothing was written: once redacted, {difference}{hint}")
+            if difference := _first_difference(diagnosis, again):
+                if len(files) > 1 and not apart:
+                    difference += ". To keep the files apart, end the name in .zip"
+                raise VerdictsDiffer(f"nothing was written: once redacted, {difference}")
             with draft.open("rb") as data, create_output(path, inputs=inputs, force=force) as file:
                 shutil.copyfileobj(data, file)
     except OSError as error:
         raise InputError(f"cannot write a temporary file: {error.strerror}") from None
 
 
-def first_difference(original: Diagnosis, redacted: Diagnosis) -> str:
+def _first_difference(original: Diagnosis, redacted: Diagnosis) -> str:
     """In words, or empty."""
     if redacted.capture.problems or len(original.verdicts) != len(redacted.verdicts):
         return "some requests could not be read back"
