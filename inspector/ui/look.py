@@ -1,6 +1,7 @@
 """Themes, the style of each role, and symbols in ASCII."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from typing import Any
 
 from rich.segment import Segment
@@ -10,7 +11,7 @@ from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
 
-from inspector.present.lines import Span
+from inspector.present.lines import Role, Span
 
 DARK = Theme(
     name="inspector-dark",
@@ -68,11 +69,22 @@ _STAND_INS = {
     " ": "▁▂▃▄▅▆▇▊▎",
 }
 _ASCII = {ord(symbol): plain for plain, symbols in _STAND_INS.items() for symbol in symbols}
+# All that the app itself draws among captured bytes.
+_WHITE_SPACE_MARKS = re.compile("^[·↵␍⇥]+|[·↵␍⇥]+$|[↵␍⇥]")
+_CAPTURED = Style(meta={"captured": True})
 
 
 class AsciiSymbols(LineFilter):
+    """Captured bytes keep their symbols: `→` changed to `>` must not look like no change."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [Segment(text.translate(_ASCII), style, rest) for text, style, rest in segments]
+        return [Segment(_in_ascii(text, style), style, rest) for text, style, rest in segments]
+
+
+def _in_ascii(text: str, style: Style | None) -> str:
+    if not text.isascii() and style and "captured" in style.meta:
+        return _WHITE_SPACE_MARKS.sub(lambda marks: marks[0].translate(_ASCII), text)
+    return text.translate(_ASCII)
 
 
 class Styles:
@@ -114,8 +126,14 @@ class Styles:
         self.resting_cursor = tint("foreground", 0.08, Style())
         self.match = text("warning", reverse=True)
 
-    def segments(self, line: Iterable[Span], base: Style) -> list[Segment]:
-        return [Segment(text, base + self.roles[role]) for text, role in line]
+    def segments(
+        self, line: Iterable[Span], base: Style, captured: Container[Role] = ()
+    ) -> list[Segment]:
+        """`AsciiSymbols` spares the spans whose role is in `captured`."""
+        return [
+            Segment(text, base + self.roles[role] + (_CAPTURED if role in captured else None))
+            for text, role in line
+        ]
 
 
 _by_theme: dict[str, Styles] = {}

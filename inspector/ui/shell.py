@@ -43,7 +43,7 @@ class Shell(App[None], inherit_bindings=False):
         self.set_keymap(self.settings.keys)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._symbols]
+        return [*self._symbols, *super().get_line_filters()]
 
     def keys_for(self, id: str) -> list[str]:
         """As the user has set them."""

@@ -9,6 +9,7 @@ from inspector.settings import Settings
 from inspector.ui import keys
 from inspector.ui.app import InspectorApp
 from tests.shared import ROOT
+from tests.synthetic import Session
 from tests.ui.driving import LARGE, SAMPLES, SMALL, User, opened
 
 SCENES = {
@@ -64,6 +65,24 @@ async def test_ascii_symbols_are_used_on_every_screen():
         for key in (*"12345?", "escape", *"Mqo234q", "ctrl+p", "escape", "r", "escape", "ctrl+o"):
             await user.press(key)
             assert not set(re.findall(r"[^\x00-\x7f]", user.text)), key
+
+
+@pytest.mark.parametrize("no_color", [False, True])
+async def test_ascii_symbols_leave_captured_bytes_as_they_are(tmp_path, monkeypatch, no_color):
+    if no_color:
+        monkeypatch.setenv("NO_COLOR", "1")
+    session = Session(system="● kept · so\nwait… a → b").turns(2)
+    session.system = "● kept · so\nwait~ a > b\t "
+    path = session.turns(1).write(tmp_path / "symbols.jsonl")
+    path.write_text(path.read_text().replace("\\u25cf", "●"), encoding="utf-8")
+    async with opened(path, settings=Settings(ascii=True)) as user:
+        assert "wait… a → b" in user.text
+        await user.press("2")
+        assert "● kept · so" in user.text
+        assert "wait… a → b" in user.text
+        assert "wait~ a > b>." in user.text
+        await user.press("5")
+        assert "●" in user.text
 
 
 async def test_a_key_that_is_set_replaces_the_default_also_in_hints():

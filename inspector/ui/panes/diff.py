@@ -20,6 +20,7 @@ _MOST_CONTEXT = 50
 
 class DiffPane(FoldingPane):
     BINDINGS: ClassVar[list[BindingType]] = [*keys.DIFF, *keys.FOLDING]
+    CAPTURED = (*FoldingPane.CAPTURED, "plain")
 
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)

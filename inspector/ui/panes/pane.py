@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 
 from msgspec import Struct
-from textual import getters, work
+from textual import work
 from textual.message import Message
 
 from inspector.binding.verdict import Verdict
@@ -15,7 +15,6 @@ from inspector.present.lines import Role, Span
 from inspector.present.outline import Outline
 from inspector.present.wrap import wrap_all
 from inspector.ui.background import reason, started
-from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
 Landing = Callable[[LazyLines], int | None]
@@ -39,8 +38,6 @@ class Subject(Struct, frozen=True):
 
 class Pane(LineView):
     """One layout runs at a time, so a held key skips the requests that it passes."""
-
-    app = getters.app(Shell)
 
     class Changed(Message):
         """Its caption is out of date."""

@@ -16,6 +16,7 @@ _PARTS = ("record as captured", "request, indented", "response, indented")
 
 class RawPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = keys.RAW
+    CAPTURED = ("plain",)
 
     _part = 0
     _hex = False

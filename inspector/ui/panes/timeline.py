@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from textual import getters
 from textual.binding import BindingType
 from textual.message import Message
 
@@ -11,7 +10,6 @@ from inspector.present.lines import Line, Span
 from inspector.present.outline import Outline, Simulation
 from inspector.present.timeline import TimelineRows, timeline_order
 from inspector.ui import keys
-from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
 
 
@@ -19,8 +17,6 @@ class Timeline(LineView):
     BINDINGS: ClassVar[list[BindingType]] = keys.TIMELINE
     POINTER = "▶"
     POINTS_AT_REST = True
-
-    app = getters.app(Shell)
 
     class Changed(Message):
         """The selection, the mark or the rows."""

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from rich.cells import cell_len
 from rich.segment import Segment
-from textual import events
+from textual import events, getters
 from textual.binding import BindingType
 from textual.cache import LRUCache
 from textual.geometry import Size
@@ -15,9 +15,10 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from inspector.present.diff_cells import cropped
-from inspector.present.lines import Line, plain_text
+from inspector.present.lines import Line, Role, plain_text
 from inspector.ui import keys
 from inspector.ui.look import styles_of
+from inspector.ui.shell import Shell
 
 Layout = Callable[[int], Sequence[Line]]
 """Lays lines out for a width."""
@@ -45,6 +46,10 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
     """Whether the cursor also shows while the focus is elsewhere."""
     IS_PROSE: ClassVar[bool] = False
     """Whether a step scrolls at once, since no row is worth stopping at."""
+    CAPTURED: ClassVar[tuple[Role, ...]] = ("removed", "added", "removed_bytes", "added_bytes")
+    """The roles in which it shows captured bytes."""
+
+    app = getters.app(Shell)
 
     class Moved(Message):
         """The cursor went to another row."""
@@ -141,7 +146,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         if row == self.cursor and (self.has_focus or self.POINTS_AT_REST):
             pointer = self.POINTER
             base += styles.cursor if self.has_focus else styles.resting_cursor
-        segments = styles.segments(line, base)
+        segments = styles.segments(line, base, self.CAPTURED if self.app.settings.ascii else ())
         if self.pattern:
             segments = self._with_matches(segments, plain_text(line), self.pattern)
         strip = Strip([Segment(pointer, base + styles.roles["path"]), *segments])
