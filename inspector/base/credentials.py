@@ -11,7 +11,8 @@ from functools import cache, lru_cache, partial
 _QUOTE = r"""\\{0,15}+["']"""
 _BREAK = r"(?:\r?\n|(?:\\{1,8}+r)?\\{1,8}+n)"
 _OPENING = r"(?:(?<![\w-])|(?<=\\[nrt]))"
-_GAP = rf"(?:{_BREAK}|\s)*+"
+# Atomic groups, since a possessive repeat of a group can overrun before Python 3.11.5.
+_GAP = rf"(?>(?:{_BREAK}|\s)*)"
 
 _NAME = (
     r"(?:authorization|cookie|(?:api|access|account|private|secret|subscription)[-_]?key"
@@ -19,8 +20,8 @@ _NAME = (
     # A variable's name may go on, as in AWS_BEARER_TOKEN_BEDROCK.
     r"(?-i:(?<=[A-Z])_[A-Z\d_]{1,32}+)?"
 )
-_QUOTED = rf"b?(?P<quote>{_QUOTE})(?P<secret>(?:(?!(?P=quote))(?:[^\\\n]|\\[^n\n]))++)"
-_TO_LINE_END = r"""(?P<secret>(?:[^\r\n"\\]|\\/)++)"""
+_QUOTED = rf"b?(?P<quote>{_QUOTE})(?P<secret>(?>(?:(?!(?P=quote))(?:[^\\\n]|\\[^n\n]))+))"
+_TO_LINE_END = r"""(?P<secret>(?>(?:[^\r\n"\\]+|\\/)+))"""
 _NOT_A_CALL = r"(?![\w.]{1,80}+[(\[])"
 
 # Beside each pattern are words of which it needs one, because searching for a word is far
@@ -38,7 +39,7 @@ _PATTERNS = (
     (
         ("private key",),
         r"BEGIN [A-Z ]{0,16}PRIVATE KEY(?: BLOCK)?-----"
-        r"(?P<secret>(?:[\w+/=\s:,.]|\\++[nr/]|-(?!-))++)",
+        r"(?P<secret>(?>(?:[\w+/=\s:,.]+|\\++[nr/]|-(?!-))+))",
     ),
     (("://",), r"://[^/\s:@\"']{0,256}+:(?P<secret>[^/\s\"']{1,256})@"),
     (

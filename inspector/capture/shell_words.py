@@ -10,7 +10,7 @@ from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 _PIECE = re.compile(
     "|".join(
         (
-            r"(?P<gap>(?:[ \t\r]|[\\`^][ \t\r]*+\n)++)",
+            r"(?P<gap>(?>(?:[ \t\r]+|[\\`^][ \t\r]*+\n)+))",
             r"(?P<end>[\n;|&]|\Z)",
             r"""\"?\$\(\s*+cat\s*+<<-?[ \t]*['"]?(?P<tag>\w++)['"]?\s"""
             r"""(?P<inline>.*?)\n\s*+(?P=tag)\s*+\)\"?""",
