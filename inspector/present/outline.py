@@ -7,6 +7,7 @@ from inspector.binding.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.present.survival import SurvivalMap
 from inspector.present.verdict import account_label, predicted, recorded
+from inspector.support.usage import recorded_usage
 
 
 class Outline:
@@ -31,6 +32,7 @@ class Outline:
         """The requests in which something goes wrong, without those that only suffer from it."""
         self.causes = len({each.cause for each in diagnosis.findings if each.is_break})
         self.lost_blocks = diagnosis.lost_blocks
+        self.drops_any = any(each.outcome in ("dropped", "rejected") for each in verdicts)
         self.judges_any = any(JUDGED.count(each.fates) for each in verdicts)
         self.has_unknown = any(each.unknown_count or not each.whole for each in verdicts)
         self.account = account_label(diagnosis.analysis) if verdicts else ""
@@ -38,6 +40,7 @@ class Outline:
         self.models = {each.setting.model for each in verdicts}
         self.has_times = any(each.exchange.time is not None for each in verdicts)
         self.has_answers = any(each.exchange.response for each in verdicts)
+        self.has_usage = any(map(recorded_usage, verdicts))
         self.most_blocks = max(map(len, self.maps.values()), default=0)
         self.widest_predicted = _widest({predicted(each).text for each in verdicts})
         self.widest_recorded = _widest({recorded(each).text for each in verdicts})

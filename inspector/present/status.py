@@ -57,14 +57,14 @@ def progress_fact(share: float | None, *, paused: bool) -> Fact:
     return Fact(Span(f"reading {bar} {int(share * 100):2}%", "path"))
 
 
-def capture_facts(outline: Outline) -> list[Fact]:
+def capture_facts(outline: Outline, *, complete: bool) -> list[Fact]:
     facts = []
     if outline.files > 1:
         facts.append(Fact(Span(counted(outline.files, "file")), 5))
     if len(outline.conversations) > 1:
         facts.append(Fact(Span(counted(len(outline.conversations), "conversation")), 6))
     if outline:
-        facts += (Fact(Span(counted(len(outline), "request")), 5), *_result(outline))
+        facts += (Fact(Span(counted(len(outline), "request")), 5), *_result(outline, complete))
     if outline.disagreeing:
         facts.append(Fact(Span(f"API disagrees on {len(outline.disagreeing):,}", "bad"), 1))
     if problems := outline.diagnosis.capture.problems:
@@ -81,8 +81,9 @@ def judging_facts(outline: Outline) -> list[Fact]:
     return facts if outline else []
 
 
-def _result(outline: Outline) -> list[Fact]:
-    lost = f"{counted(outline.lost_blocks, 'block')} lost"
+def _result(outline: Outline, complete: bool) -> list[Fact]:
+    fate = "lost" if outline.drops_any else "let through"
+    lost = f"{counted(outline.lost_blocks, 'block')} {fate}"
     facts = [Fact(Span(counted(outline.causes, "cause"), "bad"), 4)] if outline.causes else []
     if outline.lost_blocks:
         return [*facts, Fact(Span(lost, "bad" if outline.failing else "warning"), 2)]
@@ -92,7 +93,7 @@ def _result(outline: Outline) -> list[Fact]:
         return [*facts, Fact(Span("nothing proved", "warning"), 2)]
     if outline.has_unknown:
         return [*facts, Fact(Span("partly unknown", "warning"), 2)]
-    return [*facts, Fact(Span("no block fails", "good"), 2)]
+    return [*facts, Fact(Span("no block fails" if complete else "none fails so far", "good"), 2)]
 
 
 def news(old: Outline, new: Outline) -> str:

@@ -131,7 +131,7 @@ class TimelineRows(LazyLines):
         if outline.widest_cause:
             widest = outline.widest_cause
             columns.append(Column("cause", self._causes, min(widest, 24), widest + 3, rank=3))
-        if outline.has_answers and not simulation:
+        if outline.has_usage and not simulation:
             columns.append(Column("cache read  written      cost", self._cost, 29, rank=6))
         return columns
 

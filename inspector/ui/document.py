@@ -65,8 +65,10 @@ class Document:
 
     def status_line(self, width: int) -> Line:
         facts, shown = self._state(), self.shown
-        if shown is not None:
-            facts += (*status.capture_facts(shown), *status.judging_facts(shown))
+        if shown is not None and self.captured is not None:
+            facts += status.capture_facts(shown, complete=self.complete)
+            # A what-if has no answers of its own, and is judged by what the capture's have shown.
+            facts += status.judging_facts(self.captured)
         return status.status_line(self.name, facts, width)
 
     def _state(self) -> list[Fact]:

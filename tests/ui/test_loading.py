@@ -48,6 +48,7 @@ async def test_rows_show_while_reading_which_can_be_stopped_and_resumed(tmp_path
         records_allowed.release(10_000)
         await user.until(lambda: "2 of 2" in user.text)
         assert "stopped at" in user.rows[0]
+        assert "none fails so far" in user.rows[0]
         await user.press("r")
         assert "needs the whole capture" in user.told
         await user.press("R")

@@ -63,3 +63,14 @@ def test_rows_of_bytes_fit_and_lose_nothing(seed):
 def test_a_long_name_keeps_both_ends():
     assert shortened("capture-of-monday.jsonl", 14) == "capture….jsonl"
     assert cell_len(shortened("捕获" * 20, 15)) <= 15
+
+
+def test_the_cost_columns_need_recorded_usage():
+    def heading():
+        return plain_text(TimelineRows(outline_of(session), [1, 2], 200).heading())
+
+    session = Session().turns(2)
+    assert "cache read" in heading()
+    for record in session.records:
+        del record["response"]["usage"]
+    assert "cache read" not in heading()

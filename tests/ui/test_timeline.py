@@ -149,3 +149,12 @@ async def test_a_request_that_a_fix_adds_has_no_captured_verdict():
         await user.press("f", "A")
         assert "compact" in user.row_with(" added ")
         assert "3 dropped" in user.row_with("▶")
+
+
+async def test_blocks_that_an_old_account_lets_through_are_not_called_lost():
+    async with opened("trimmed_result", size=LARGE) as user:
+        assert "2 blocks let through  account: old (as answered)" in user.rows[0]
+        await user.press("f", "enter")
+        assert "no block fails  account: old (as answered)" in user.rows[0]
+        await user.press("u", "a", "a")
+        assert "2 blocks lost" in user.rows[0]
