@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Sequence
 
 from rich.text import Text
+from textual import events
 from textual.app import App
 from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
@@ -22,6 +23,7 @@ class Shell(App[None], inherit_bindings=False):
 
     has_picker = False
     """Whether leaving a capture leads back to the picker."""
+    _next_key_clears = False
 
     def __init__(self, settings: Settings) -> None:
         self._symbols = [AsciiSymbols()] if settings.ascii else []
@@ -57,8 +59,22 @@ class Shell(App[None], inherit_bindings=False):
         self.exit()
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
-        self.clear_notifications()
+        """The answer to a key. It covers content, so the next key takes it away."""
+        self.announce(text, severity)
+        self._next_key_clears = True
+
+    def announce(self, text: str, severity: SeverityLevel = "information") -> None:
+        """News that may come in the middle of typing, and so stays for its time."""
+        # Queued, as notifications are, so that one still on its way is cleared too.
+        self.call_later(self.clear_notifications)
         self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 30)
+        self._next_key_clears = False
+
+    async def on_event(self, event: events.Event) -> None:
+        if self._next_key_clears and isinstance(event, events.Key) and not event.is_forwarded:
+            self._next_key_clears = False
+            self.clear_notifications()
+        await super().on_event(event)
 
     async def copy(self, text: str) -> None:
         """By both routes, since the terminal's works over SSH and the system's in any terminal."""

@@ -66,6 +66,7 @@ async def test_a_growing_file_is_followed_and_the_selection_stays(tmp_path):
         await user.until(lambda: "of 5" in user.text)
         assert user.selected == 2
         assert "live" in user.rows[0].split()
+        await user.press("j")
         assert "A break in request 4: system_rerendered" in user.told
 
 
@@ -132,3 +133,13 @@ def test_snapshots_that_were_frozen_are_freed_in_the_end():
     assert watched() is None
     del newer
     heap.release()
+
+
+async def test_the_raw_tab_says_what_to_do_once_the_file_is_gone(tmp_path):
+    path = Session().turns(2).write(tmp_path / "gone.jsonl")
+    async with opened(path) as user:
+        path.unlink()
+        await user.press("5")
+        assert "The record cannot be read again" in user.prose
+        await user.press("w")
+        assert '"model"' in user.text

@@ -136,3 +136,15 @@ async def test_the_palette_offers_only_what_applies_and_runs_it():
         await user.until(lambda: "Next break" in user.text)
         await user.press("enter")
         await user.until(lambda: user.selected == 6)
+
+
+async def test_an_answer_replaces_the_one_before_and_goes_with_the_next_key():
+    async with opened("healthy_loop") as user:
+        user.app.say("Overtaken.")
+        user.app.say("The latest.")
+        await user.settle()
+        assert user.told == "The latest."
+        await user.press("e")
+        assert user.told == "Nothing breaks in this capture."
+        await user.press("k")
+        assert not user.told

@@ -8,12 +8,16 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, Label
 from textual.worker import get_current_worker
 
+from inspector.base.errors import InputError
 from inspector.binding.verdict import Verdict
+from inspector.fixes.fix import Fix
 from inspector.fixes.library.cut import cut_points
+from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.passages import Passage, passages
 from inspector.present.fix_pane import cut_row, passage_row
 from inspector.present.lines import Span
 from inspector.prompt.request import Request
+from inspector.ui.background import reason
 from inspector.ui.widgets.dialog import Dialog
 from inspector.ui.widgets.line_view import LineView
 
@@ -32,7 +36,9 @@ class CutDialog(Dialog[int]):
 
     def on_mount(self) -> None:
         rows = [cut_row(self._verdict, at, count) for count, at in enumerate(self._points, 1)]
-        self.query_one(LineView).show(lambda _: rows)
+        view = self.query_one(LineView)
+        view.styles.max_height = len(rows)
+        view.show(lambda _: rows)
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         self.dismiss(self._points[event.row])
@@ -52,8 +58,8 @@ class _Search(Input):
         return self.pasted if whole else self.value
 
 
-class TextDialog(Dialog[str]):
-    """Answers with the text to remove."""
+class TextDialog(Dialog[tuple[Fix, str]]):
+    """Answers with the fix, and the text that it removes."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next", show=False)]
 
@@ -76,11 +82,17 @@ class TextDialog(Dialog[str]):
 
     def on_input_submitted(self) -> None:
         if text := self.query_one(_Search).text.strip():
-            self.dismiss(text)
+            self._remove(text)
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if self._found:
-            self.dismiss(self._found[event.row].text)
+            self._remove(self._found[event.row].text)
+
+    def _remove(self, text: str) -> None:
+        try:
+            self.dismiss((remove_text(text), text))
+        except InputError as error:
+            self.app.say(f"Not removed: {reason(error)}.", "warning")
 
     @work(thread=True, exclusive=True)
     def _search(self, text: str) -> None:

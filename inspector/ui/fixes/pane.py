@@ -1,7 +1,5 @@
 """Lists the fixes for a finding, previews the one under the cursor, and stacks those chosen."""
 
-import json
-from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -13,16 +11,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 
-from inspector.base.files import check_output
-from inspector.base.jsonio import loads
-from inspector.base.text import safe
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
 from inspector.fixes.library.cut import cut, cut_points
-from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.ranking import RankedFix, best_first
-from inspector.fixes.saving import save_repair, save_whatif, whatif_lines
+from inspector.fixes.saving import whatif_lines
 from inspector.fixes.whatif import WhatIf
 from inspector.fixes.workshop import Stage, Workshop
 from inspector.present.fix import LANGUAGES, Language
@@ -30,11 +24,11 @@ from inspector.present.fix_pane import heading_line
 from inspector.present.lines import Line, Span
 from inspector.ui.fixes.choices import Choice, Details, choice_row, choices, work_out
 from inspector.ui.fixes.dialogs import CutDialog, TextDialog
+from inspector.ui.fixes.export import copy_json, offer_save
 from inspector.ui.fixes.jobs import Jobs, is_cancelled
 from inspector.ui.fixes.keys import FIXES
 from inspector.ui.shell import Shell
 from inspector.ui.widgets.line_view import LineView
-from inspector.ui.widgets.save import SaveDialog
 
 _SIDE_BY_SIDE_FROM = 150
 _WORKING = Details(text="Replaying the session…")
@@ -54,10 +48,10 @@ class FixesPane(Vertical, can_focus=True):
     DEFAULT_CSS = """
     FixesPane #heading { height: 1; }
     FixesPane #choices { height: 45%; min-height: 3; max-height: 12; }
-    FixesPane #details { height: 1fr; border-top: solid $panel-lighten-2; }
+    FixesPane #details { height: 1fr; border-top: solid $foreground 25%; }
     FixesPane.-wide #body { layout: horizontal; }
-    FixesPane.-wide #choices { width: 76; height: 1fr; max-height: 100%; }
-    FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $panel-lighten-2; }
+    FixesPane.-wide #choices { width: 50%; max-width: 92; height: 1fr; max-height: 100%; }
+    FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $foreground 25%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = FIXES
 
@@ -266,54 +260,26 @@ class FixesPane(Vertical, can_focus=True):
             self.app.say("This request has too few turns to cut.", "warning")
 
     def action_remove(self) -> None:
-        def remove(text: str | None) -> None:
-            if text:
-                self._jobs.start("apply", partial(remove_text, text), partial(start, text))
-
-        def start(text: str, fix: Fix) -> None:
-            self._removals[fix] = text
-            self._apply(fix)
+        def remove(answer: tuple[Fix, str] | None) -> None:
+            if answer:
+                fix, text = answer
+                self._removals[fix] = text
+                self._apply(fix)
 
         self.app.push_screen(TextDialog(self._stage.verdict(self._number).request), remove)
 
     async def action_copy_code(self) -> None:
         if repair := self._details.repair:
-            await self._copy_json(repair.encoded())
+            await copy_json(self.app, repair.encoded())
         elif code := self._details.code(self._language):
             await self.app.copy(code)
 
     async def action_copy_whatif(self) -> None:
-        await self._copy_json(next(whatif_lines([self._stage.verdict(self._number).exchange])))
-
-    async def _copy_json(self, data: bytes) -> None:
-        """In ASCII, since copying spells invisible characters out, and that would be an edit."""
-        await self.app.copy(json.dumps(loads(data)))
+        exchange = self._stage.verdict(self._number).exchange
+        await copy_json(self.app, next(whatif_lines([exchange])))
 
     def action_save(self) -> None:
-        details, whatif = self._details, self._stage.whatif
-        if repair := details.repair:
-            name = f"request-{repair.captured.number}-repaired.json"
-            self._save("Save the repaired body", name, partial(save_repair, repair))
-        elif whatif.applied:
-            self._save("Save the what-if", "what-if.jsonl", partial(save_whatif, whatif))
-        else:
-            self.app.say("Apply a fix first, or choose a repair.", "warning")
-
-    def _save(self, title: str, name: str, write: Callable[..., None]) -> None:
-        inputs = [
-            *self.inputs,
-            *{each.exchange.place.file for each in self._stage.whatif.original.verdicts},
-        ]
-
-        def save(answer: tuple[Path, bool] | None) -> None:
-            if answer:
-                path, force = answer
-                saved = f"Saved {safe(str(path))}."
-                job = partial(write, path, inputs=inputs, force=force)
-                self._jobs.start("save", job, lambda _: self.app.say(saved))
-
-        check = partial(check_output, inputs=inputs, force=True)
-        self.app.push_screen(SaveDialog(title, name, check), save)
+        offer_save(self.app, self._jobs, self._stage.whatif, self._details.repair, self.inputs)
 
 
 def _rank(stage: Stage, finding: Finding | None) -> list[RankedFix]:

@@ -4,11 +4,13 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from inspector.base.errors import InputError
 from inspector.base.jsonio import dumps
 from inspector.capture.exchange import Exchange
 from inspector.present.lazy import LazyLines
 from inspector.present.raw import RawRows
 from inspector.ui import keys
+from inspector.ui.background import reason
 from inspector.ui.panes.pane import Pane, Subject, sentences
 
 _PARTS = ("record as captured", "request, indented", "response, indented")
@@ -27,9 +29,12 @@ class RawPane(Pane):
 
     def rows_for(self, subject: Subject, width: int) -> LazyLines:
         part = self._part
-        if data := _parts_bytes(subject.verdict.exchange, part):
-            return RawRows(data, width, hex=self._hex)
         missing = "No response was recorded." if part else "This request has no bytes of its own."
+        try:
+            if data := _parts_bytes(subject.verdict.exchange, part):
+                return RawRows(data, width, hex=self._hex)
+        except InputError as error:
+            missing = f"The record cannot be read again: {reason(error)}."
         return sentences(width, f"{missing} Press {self.app.key_for('raw.part')} for another part.")
 
     def action_part(self) -> None:

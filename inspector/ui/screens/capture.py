@@ -93,7 +93,7 @@ class CaptureScreen(Page[None]):
         document = self.document
         had_requests, was_complete = bool(document.captured), document.complete
         if news := document.accept(event.snapshot):
-            self.app.say(f"{news} Press {self.app.key_for('next_break')} for breaks.", "error")
+            self.app.announce(f"{news} Press {self.app.key_for('next_break')} for breaks.", "error")
         self._present()
         if document.captured and not had_requests:
             recent.remember(document.paths)
@@ -104,7 +104,7 @@ class CaptureScreen(Page[None]):
         """Several files open on the overview, unless the user is at work already."""
         if self.document.complete and (problems := captured.diagnosis.capture.problems):
             more = f"\nThe overview's notes list all {len(problems):,}." if problems[1:] else ""
-            self.app.say(f"Not read: {safe(str(problems[0]))}{more}", "warning")
+            self.app.announce(f"Not read: {safe(str(problems[0]))}{more}", "warning")
         untouched = self.is_active and not (self.timeline.steered or self._overview_is_home)
         if captured.files > 1 and untouched:
             self._overview_is_home = True
@@ -112,7 +112,7 @@ class CaptureScreen(Page[None]):
 
     def on_capture_screen_failed(self, event: Failed) -> None:
         self.document.failure = event.reason
-        self.app.say(event.reason, "error")
+        self.app.announce(event.reason, "error")
         self._present()
 
     @work(exclusive=True, group="simulation")

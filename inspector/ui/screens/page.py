@@ -121,7 +121,6 @@ class Page(Screen[T], inherit_bindings=False):
 
     def action_resume(self) -> None:
         self.document.feed.pause(False)
-        self.app.clear_notifications()
         self.update()
 
     def action_account(self) -> None:

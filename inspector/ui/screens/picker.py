@@ -97,7 +97,7 @@ class PickerScreen(Chooser):
         if os.path.exists(path):  # noqa: PTH110
             self.open(os.path.abspath(path))  # noqa: PTH100
         elif text:
-            self.app.say(f"There is no {safe(path)}", "warning")
+            self.app.say(f"There is no such file or folder: {safe(path)}", "warning")
 
     def action_back(self) -> None:
         if not self._is_first:

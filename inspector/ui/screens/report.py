@@ -46,14 +46,14 @@ def offer_report(app: Shell, diagnosis: Diagnosis, inputs: Sequence[str]) -> Non
     dialog = _ReportDialog(inputs)
 
     async def write(path: Path, force: bool) -> None:
-        app.say("Writing the report, which tries each fix on the whole capture…")
+        app.announce("Writing the report, which tries each fix on the whole capture…")
         choices = partial(write_report, content=dialog.content, inputs=inputs, force=force)
         try:
             await in_background(partial(choices, diagnosis, path))
         except Exception as error:
-            app.say(reason(error), "error")
+            app.announce(reason(error), "error")
         else:
-            app.say(f"Wrote {safe(str(path.absolute()))}")
+            app.announce(f"Wrote {safe(str(path.absolute()))}")
 
     def start(answer: tuple[Path, bool] | None) -> None:
         if answer:

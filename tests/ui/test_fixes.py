@@ -1,0 +1,30 @@
+"""The Fixes tab's dialogs and layout, inside the whole app."""
+
+from inspector.settings import Settings
+from tests.synthetic import Session
+from tests.ui.driving import LARGE, opened
+
+
+async def test_text_that_is_too_short_to_remove_can_be_typed_on(tmp_path):
+    session = Session().turns(2).results("one swordfish").turns(2)
+    async with opened(session.write(tmp_path / "secret.jsonl")) as user:
+        await user.press("f", "d", "s", "w", "enter")
+        assert "4 characters or more" in user.told
+        await user.press("o", "r", "d", "enter")
+        assert "SIMULATED" in user.rows[0]
+
+
+async def test_the_cut_dialog_is_as_high_as_its_choices():
+    async with opened("healthy_loop") as user:
+        await user.press("f", "x")
+        last = max(y for y, row in enumerate(user.rows) if "messages." in row and "cuts" in row)
+        assert "enter cuts" in user.rows[last + 1]
+
+
+async def test_the_line_between_list_and_details_shows_in_the_light_theme():
+    light = Settings(theme="inspector-light")
+    async with opened("clock_in_system", settings=light, size=LARGE) as user:
+        await user.press("f")
+        strips = user.app.screen._compositor.render_strips()
+        style = next(segment.style for strip in strips for segment in strip if segment.text == "│")
+        assert sum(style.bgcolor.triplet) - sum(style.color.triplet) > 100
