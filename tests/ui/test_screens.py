@@ -110,7 +110,7 @@ async def test_another_capture_takes_the_place_of_the_open_one(ticket):
     async with opened("healthy_loop") as user:
         await user.press("ctrl+o", "/")
         await user.enter("nothing.jsonl")
-        assert "There is no nothing.jsonl" in user.told
+        assert "no such file or folder: nothing.jsonl" in user.told
         await user.press("/")
         await user.enter("'ticket/b.jsonl'")
         assert "b.jsonl" in user.rows[0]
