@@ -1,4 +1,4 @@
-"""The main screen: the timeline, and under it the tabs that show its selected request."""
+"""The main screen: takes in what is read, and shows the selected request in its tabs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.message import Message
 from textual.widget import Widget
 
 from inspector.base.text import safe
 from inspector.binding.analysis import Options
-from inspector.present.lines import Span
 from inspector.present.nothing import nothing_lines
 from inspector.present.outline import Outline, Simulation
 from inspector.ui import keys, recent
@@ -21,32 +19,23 @@ from inspector.ui.background import in_background
 from inspector.ui.document import Document
 from inspector.ui.feed import Snapshot
 from inspector.ui.panes.pane import Pane, Subject
-from inspector.ui.panes.timeline import Timeline
 from inspector.ui.panes.why import WhyPane
 from inspector.ui.screens.page import Page
-from inspector.ui.widgets.bars import Bar, Item, KeyBar, rule
+from inspector.ui.screens.split import SplitPage
 from inspector.ui.widgets.tabs import Tabs
 
 if TYPE_CHECKING:
     from inspector.ui.fixes import FixesPane
     from inspector.ui.panes.diff import DiffPane
 
-_ROWS_OF_BARS = 5
-_TIMELINE_SHARE = 0.42
 
-
-class CaptureScreen(Page[None]):
-    DEFAULT_CSS = """
-    CaptureScreen.-zoom-tab .timeline, CaptureScreen.-empty .timeline { display: none; }
-    CaptureScreen.-zoom-timeline Tabs { display: none; }
-    """
+class CaptureScreen(SplitPage):
     BINDINGS: ClassVar[list[BindingType]] = [
         *keys.REQUESTS,
         *keys.CAPTURE,
         *keys.JUDGING,
         *keys.PANES,
     ]
-    AUTO_FOCUS = "Timeline"
 
     @dataclass
     class Delivered(Message):
@@ -65,19 +54,7 @@ class CaptureScreen(Page[None]):
             lambda reason: self.post_message(self.Failed(reason)),
         )
         super().__init__(document, Tabs(keys.TABS, WhyPane(id="why")))
-        self.timeline = Timeline().add_class("timeline")
-        self._rule = Bar(self._timeline_rule, classes="timeline")
-        self._headings = Bar(lambda _: [Item(self.timeline.heading)], classes="timeline")
-        self._zoomed = False
         self._overview_is_home = False
-
-    def compose(self) -> ComposeResult:
-        yield self.status
-        yield self._rule
-        yield self._headings
-        yield self.timeline
-        yield self.tabs
-        yield KeyBar(self._leaving)
 
     def on_mount(self) -> None:
         self.update_pane()
@@ -134,19 +111,12 @@ class CaptureScreen(Page[None]):
         document = self.document
         if (shown := document.shown) is not None:
             self.timeline.present(shown, document.simulation)
-        was_empty = self.has_class("-empty")
-        self.set_class(not shown and not document.reading, "-empty")
-        if was_empty != self.has_class("-empty"):
-            self.set_focus(self.timeline if was_empty else self.tabs.pane)
+        self.show_timeline(bool(shown) or document.reading)
         for screen in self.app.screen_stack:
             if isinstance(screen, Page):
                 screen.update()
 
     # What is shown
-
-    @property
-    def selected(self) -> int:
-        return self.timeline.number
 
     def make_pane(self, name: str) -> Widget:
         """Imported late, so that the first frame does not wait for tabs that are not on it."""
@@ -181,70 +151,11 @@ class CaptureScreen(Page[None]):
             f"{key_for('open')} opens another capture. If this one grows, its requests show here."
         )
 
-    def on_timeline_changed(self) -> None:
-        self.update_pane()
-        self._fit()
-        self._rule.refresh()
-        self._headings.refresh()
-
-    def on_resize(self) -> None:
-        self._fit()
-
-    def on_descendant_focus(self) -> None:
-        # A request that is being read must not be taken away by one that arrives.
-        self.timeline.steered |= bool(self.selected) and self.tabs.has_focus_within
-        self._fit()
-
-    def _fit(self) -> None:
-        """The timeline takes the rows that it needs, up to its share."""
-        room = self.size.height - _ROWS_OF_BARS
-        in_tab = self.tabs.has_focus_within
-        self.set_class(self._zoomed and in_tab, "-zoom-tab")
-        self.set_class(self._zoomed and not in_tab, "-zoom-timeline")
-        share = max(1, min(len(self.timeline.lines), int(room * _TIMELINE_SHARE)))
-        self.timeline.styles.height = "1fr" if self._zoomed else share
-
-    def _timeline_rule(self, width: int) -> list[Item]:
-        title = [Span(" 0 ", "muted"), Span("Timeline ", "title")]
-        if simulation := self.document.simulation:
-            title.append(Span(f"what if: {simulation.label[: width // 2]} ", "warning"))
-        items = [Item(title, "timeline")]
-        return rule(items, self.timeline.caption, width, focused=self.timeline.has_focus)
-
-    def _leaving(self) -> str:
-        at_home = self.timeline.has_focus or self.has_class("-empty")
-        goes_back = self._zoomed or not at_home or self._overview_is_home
-        return "back" if goes_back or self.app.has_picker else "quit"
-
     # Moving about
-
-    def go_to(self, number: int) -> None:
-        self.timeline.select(number)
 
     async def on_pane_jump(self, event: Pane.Jump) -> None:
         self.go_to(event.number)
         await self.show_tab(event.tab)
-
-    def on_line_view_chosen(self, event: Timeline.Chosen) -> None:
-        if event.view is self.timeline:
-            self.action_switch_pane()
-
-    async def action_tab(self, name: str) -> None:
-        self.remove_class("-zoom-timeline")
-        await super().action_tab(name)
-
-    def action_timeline(self) -> None:
-        self.remove_class("-zoom-tab")
-        self.set_focus(self.timeline)
-
-    def action_switch_pane(self) -> None:
-        self.remove_class("-zoom-tab", "-zoom-timeline")
-        self.set_focus(self.tabs.pane if self.timeline.has_focus else self.timeline)
-
-    def action_zoom(self) -> None:
-        self._zoomed = not self._zoomed
-        self._fit()
-        self.refresh_bars()
 
     def action_break(self, step: int) -> None:
         self.timeline.next_break(step)
@@ -271,20 +182,20 @@ class CaptureScreen(Page[None]):
         self.app.push_screen(OverviewScreen(self.document, is_home=self._overview_is_home), go)
 
     def action_back(self) -> None:
-        if not (self.end_search() or self.stop_reading() or self._step_back()):
+        if not (self.end_search() or self.stop_reading() or self.step_back()):
             self.app.clear_notifications()
 
     def action_close(self) -> None:
-        if not self._step_back():
+        if not self.step_back():
             self.app.leave_capture()
 
-    def _step_back(self) -> bool:
-        if self._zoomed:
-            self.action_zoom()
-        elif not self.timeline.has_focus and not self.has_class("-empty"):
-            self.action_timeline()
-        elif self._overview_is_home:
+    def leaving(self) -> str:
+        goes_back = not self.is_at_rest or self._overview_is_home or self.app.has_picker
+        return "back" if goes_back else "quit"
+
+    def step_back(self) -> bool:
+        if super().step_back():
+            return True
+        if self._overview_is_home:
             self.action_overview()
-        else:
-            return False
-        return True
+        return self._overview_is_home
