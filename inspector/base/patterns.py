@@ -13,3 +13,4 @@ CLOCK = "|".join(
         r"(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d+",
     )
 )
+SUMMARY = r"(?i)\bsummar(?:y|i[sz]ed)\b|\bso far\b|\bcontinued from\b"

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from inspector.base.jsonio import object_at, objects_in, text_at
-from inspector.base.patterns import CLOCK, TAGGED_SPAN
+from inspector.base.patterns import CLOCK, SUMMARY, TAGGED_SPAN
 from inspector.binding.records import Turn
 from inspector.binding.verdict import Sent
 from inspector.capture.exchange import Exchange
@@ -16,6 +16,7 @@ from inspector.prompt.request import Request
 
 # Bounds the search where thousands of requests open alike.
 _MOST_CANDIDATES = 32
+_OPENING = 200
 
 
 class Scene(Struct, frozen=True):
@@ -84,7 +85,8 @@ class Unclaimed:
             if (anchor is None or anchor in held) and related and not repeats:
                 scored.append((len(held & ahead), sent))
         if not scored and not scene.turns:
-            scored = [(0, sent) for sent in self._opening_alike(scene, index)]
+            found = self._opening_alike(scene, index) or self._summarised(scene, index, has_gap)
+            scored = [(0, sent) for sent in found]
         return self._claim(scene, [each for each in scored if _may_join(each[1], scene)])
 
     def at_threshold(self, scene: Scene) -> Sent | None:
@@ -113,6 +115,13 @@ class Unclaimed:
         ours = _lines(scene.request.messages[:index]) if openings else set()
         theirs = ((sent, _lines(sent.request.messages)) for sent in openings)
         return [sent for sent, lines in theirs if ours & lines and (ours <= lines or lines <= ours)]
+
+    def _summarised(self, scene: Scene, index: int, has_gap: bool) -> set[Sent]:
+        """A summary of all but the newest turn shares nothing with the request that it follows."""
+        blocks = (block for message in scene.request.messages[:index] for block in message.blocks)
+        if has_gap or not any(re.search(SUMMARY, text_at(b, "text")[:_OPENING]) for b in blocks):
+            return set()
+        return self._marked([("under way", scene.file, *_preamble(scene.request))])
 
     def _marked(self, marks: Iterable[Hashable]) -> set[Sent]:
         return {
@@ -181,7 +190,9 @@ def _marks(sent: Sent) -> list[Hashable]:
     if request.messages:
         marks.append(("first", file, request.messages[0].digest))
         marks.append(("last", file, request.messages[-1].digest))
-    if not sent.layout.turns:
+    if sent.layout.turns:
+        marks.append(("under way", file, *_preamble(request)))
+    else:
         marks.append(("opening", file, len(request.messages), *_preamble(request)))
     edits = objects_in(object_at(request.params, "context_management").get("edits"))
     if any(text_at(edit, "type").startswith("compact_") for edit in edits):

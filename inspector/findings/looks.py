@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
-from inspector.base.patterns import CLOCK, TAGGED_SPAN
+from inspector.base.patterns import CLOCK, SUMMARY, TAGGED_SPAN
 from inspector.base.sequences import shared_ends
 from inspector.findings.finding import Look
 from inspector.prompt.message import nested_blocks
@@ -17,7 +17,6 @@ VOLATILE: tuple[tuple[Look, str], ...] = (
     ("counter", r"\d[\d,.]*"),
 )
 _REMINDER = r"(?i)\bremind|\bremember to\b|\bdon't forget\b"
-_SUMMARY = r"(?i)\bsummar(?:y|i[sz]ed)\b|\bso far\b|\bcontinued from\b"
 _MEMORY = (
     r"(?i)memor(?:y|ies)|\b(?:CLAUDE|AGENTS|RULES)\.md|\.cursorrules|\b(?:notes|preferences)\b"
 )
@@ -66,7 +65,7 @@ def _by_its_words(changed: str, ahead: str) -> Look:
     heading = "".join(re.findall(_HEADING, ahead)[-1:])
     if re.search(_REMINDER, changed):
         return "reminder"
-    if re.search(_SUMMARY, changed[:_CONTEXT]) or re.search(_SUMMARY, heading):
+    if re.search(SUMMARY, changed[:_CONTEXT]) or re.search(SUMMARY, heading):
         return "summary"
     return "memory file" if re.search(_MEMORY, f"{heading}\n{changed[:_CONTEXT]}") else ""
 

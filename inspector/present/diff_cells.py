@@ -191,7 +191,7 @@ def cropped(line: Line, width: int, *, pad: bool = False) -> Line:
             text = text[:room]
             while cell_len(text) > room:
                 text = text[:-1]
-            return cropped([*kept, Span(text + "…", role)], width, pad=pad)
+            return cropped([*kept, Span(text.removesuffix("…") + "…", role)], width, pad=pad)
         kept.append(Span(text, role))
         room -= cell_len(text)
     return kept

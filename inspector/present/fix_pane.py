@@ -43,11 +43,10 @@ def fix_row(ranked: RankedFix, finding: Finding) -> Line:
     lost: Role = "warning" if ranked.lost else "good"
     line += [
         Span(f"loses {ranked.lost:<{len(str(ranked.kept + ranked.lost))}}  ", lost),
+        Span(f"{ranked.failing_requests:,} fail  " if ranked.failing_requests else "", "bad"),
         Span(f"cache {was}→{now:<{len(str(was))}}  ", "good" if now < was else "muted"),
-        Span("beta  " if ranked.needs else "", "path"),
+        Span("beta" if ranked.needs else "", "path"),
     ]
-    if ranked.failing_requests:
-        line.append(Span(f"{ranked.failing_requests:,} fail", "bad"))
     return line
 
 

@@ -88,3 +88,10 @@ def test_a_block_that_the_api_dropped_as_unreadable_cannot_give_a_400():
     session.turn("Done.")
     session.system += " Be brief."
     assert outcomes(session.turns(1).records[1:]) == ["unknown"] * 2
+
+
+def test_a_summary_of_all_but_the_newest_turn():
+    session = Session().turns(3).prompt()
+    session.messages[:-2] = [user("Summary of the work so far.")]
+    assert outcomes(session.turns(1).bodies) == ["clean", "clean", "clean", "dropped"]
+    assert only(session.bodies).cause == "compaction_summary"

@@ -59,6 +59,15 @@ def test_a_marker_gets_out_from_no_position():
     assert tried > 300
 
 
+@pytest.mark.parametrize("opening", ["Fix it. It is 09:01.", "Fix it. It is 09:00.\nBe brief."])
+def test_bare_bodies_joined_only_by_their_wording_stay_joined(opening):
+    session = Session().user("Fix it. It is 09:00.").turns(1)
+    session.messages[0]["content"] = opening
+    original = diagnosed(session.turns(2).bodies)
+    assert original.lost_blocks == 1
+    assert results(redacted(original)) == results(original)
+
+
 @seeded
 @given(st.integers(0, 10_000), st.booleans())
 def test_random_sessions_keep_their_verdicts_and_findings(seed, bare):

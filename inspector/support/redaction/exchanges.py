@@ -26,7 +26,24 @@ _INCOMPLETE = "the recorder kept only part of it"
 
 def redacted_exchanges(diagnosis: Diagnosis) -> Iterator[Exchange]:
     """In send order. `place` is the original's, and is never written."""
-    return map(_Redaction(diagnosis).exchange, diagnosis.capture.exchanges)
+    return map(_Redaction(diagnosis).exchange, _with_conversation_ids(diagnosis))
+
+
+def _with_conversation_ids(diagnosis: Diagnosis) -> Iterator[Exchange]:
+    """Where only its wording holds a conversation together, an id takes over from that."""
+    by_wording = {
+        verdict.conversation
+        for verdict in diagnosis.verdicts
+        if verdict.baseline
+        and len(verdict.layout.turns) == 1
+        and not verdict.layout.turns[0][1].returned
+        if diagnosis.analysis.verdict(verdict.baseline).layout.ahead[:2] != verdict.layout.ahead[:2]
+    }
+    for verdict in diagnosis.verdicts:
+        exchange = verdict.exchange
+        if verdict.conversation in by_wording and not exchange.conversation_id:
+            exchange = replace(exchange, conversation_id=f"conversation {verdict.conversation}")
+        yield exchange
 
 
 class _Redaction:
