@@ -50,6 +50,12 @@ class User:
             await self.pilot.press(key)
             await self.settle()
 
+    async def burst(self, *keys):
+        """All at once, as they come over a slow connection."""
+        for key in keys:
+            self.app.simulate_key(key)
+        await self.press("f24")
+
     async def enter(self, text):
         """Replaces what is in the focused input."""
         self.app.focused.value = text

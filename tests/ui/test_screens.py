@@ -148,3 +148,17 @@ async def test_an_answer_replaces_the_one_before_and_goes_with_the_next_key():
         assert user.told == "Nothing breaks in this capture."
         await user.press("k")
         assert not user.told
+
+
+@pytest.mark.parametrize("opening", ["M", "o", "fx", "r"])
+async def test_a_repeated_enter_closes_only_the_screen_that_it_answers(opening):
+    async with opened("clock_in_system") as user:
+        await user.press(*opening)
+        await user.burst("enter", "enter", "enter")
+        assert user.app.screen is user.capture
+
+
+async def test_tabs_that_are_passed_quickly_leave_the_focus_on_the_last():
+    async with opened("clock_in_system") as user:
+        await user.burst(*"2345")
+        assert user.app.focused.id == "raw"

@@ -168,7 +168,9 @@ class FixesPane(Vertical, can_focus=True):
             self._reload()
 
     def on_focus(self) -> None:
-        self._view("choices").focus()
+        # By now a later key may have moved on to another tab.
+        if self.screen.focused is self:
+            self.screen.set_focus(self._view("choices"))
 
     def on_line_view_moved(self, event: LineView.Moved) -> None:
         event.stop()

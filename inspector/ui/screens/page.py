@@ -4,9 +4,8 @@ import re
 from functools import partial
 from typing import ClassVar, TypeVar
 
-from textual import getters, work
+from textual import work
 from textual.binding import BindingType
-from textual.screen import Screen
 from textual.widget import Widget
 
 from inspector.base.text import preview
@@ -14,8 +13,8 @@ from inspector.present.lazy import DrawnLines, LazyLines
 from inspector.ui import keys
 from inspector.ui.background import in_background
 from inspector.ui.document import Document
-from inspector.ui.shell import Shell
 from inspector.ui.widgets.bars import Bar, Item
+from inspector.ui.widgets.layer import Layer
 from inspector.ui.widgets.line_view import LineView
 from inspector.ui.widgets.tabs import Tabs
 
@@ -24,10 +23,8 @@ T = TypeVar("T")
 _PROGRESS_EVERY = 0.2
 
 
-class Page(Screen[T], inherit_bindings=False):
+class Page(Layer[T]):
     BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
-
-    app = getters.app(Shell)
 
     def __init__(self, document: Document, tabs: Tabs) -> None:
         super().__init__()

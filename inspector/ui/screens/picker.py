@@ -6,10 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from textual import getters
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.screen import Screen
 
 from inspector.base.text import safe
 from inspector.present.lines import Line, Span
@@ -18,8 +16,8 @@ from inspector.present.wrap import wrap_all
 from inspector.samples import samples
 from inspector.ui import keys
 from inspector.ui.recent import recent_paths
-from inspector.ui.shell import Shell
 from inspector.ui.widgets.bars import Bar, Item, KeyBar
+from inspector.ui.widgets.layer import Layer
 from inspector.ui.widgets.menu import Entry, Menu
 from inspector.ui.widgets.prompt import Prompt
 
@@ -37,13 +35,11 @@ _HOW_TO: list[Line] = [
 ]
 
 
-class Chooser(Screen[None], inherit_bindings=False):
+class Chooser(Layer[None]):
     """A screen that ends in a path."""
 
     BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
     DEFAULT_CSS = "Chooser Menu { height: 1fr; padding-top: 1; }"
-
-    app = getters.app(Shell)
 
     def __init__(self, opener: Opener) -> None:
         super().__init__()

@@ -2,18 +2,18 @@
 
 from typing import ClassVar, TypeVar
 
-from textual import events, getters
+from textual import events
 from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from inspector.ui import keys
-from inspector.ui.shell import Shell
+from inspector.ui.widgets.layer import Layer
 
 T = TypeVar("T")
 
 
-class Dialog(ModalScreen[T | None]):
+class Dialog(ModalScreen[T | None], Layer[T | None]):
     """Answers with None when it is cancelled."""
 
     DEFAULT_CSS = """
@@ -27,8 +27,6 @@ class Dialog(ModalScreen[T | None]):
     Dialog LineView { height: 12; background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
-
-    app = getters.app(Shell)
 
     def frame(self, title: str, hints: str = "") -> Vertical:
         frame = Vertical()
