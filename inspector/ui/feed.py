@@ -93,7 +93,7 @@ class Feed:
                 self._publish(complete=False)
             while self.paused and not self._closed:
                 self._rest(None)
-                if self.options is not self._judged_with:
+                if self.options != self._judged_with:
                     self._publish(complete=False)
             if self._closed:
                 return
@@ -102,7 +102,7 @@ class Feed:
     def _follow(self) -> None:
         while not self._closed:
             started = monotonic()
-            if self._loader.poll() or self.options is not self._judged_with:
+            if self._loader.poll() or self.options != self._judged_with:
                 self._publish(complete=True)
             self._rest(_rest_after(started))
 

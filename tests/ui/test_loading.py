@@ -143,3 +143,13 @@ async def test_the_raw_tab_says_what_to_do_once_the_file_is_gone(tmp_path):
         assert "The record cannot be read again" in user.prose
         await user.press("w")
         assert '"model"' in user.text
+
+
+async def test_judging_again_as_before_is_not_taken_for_growth(monkeypatch):
+    polls, poll = [], Loader.poll
+    monkeypatch.setattr(Loader, "poll", lambda loader: polls.append(1) or poll(loader))
+    async with opened("healthy_loop") as user:
+        await user.press("M", "enter")
+        polls.clear()
+        await user.until(lambda: len(polls) > 2)
+        assert "live" not in user.rows[0].split()
