@@ -162,3 +162,10 @@ async def test_tabs_that_are_passed_quickly_leave_the_focus_on_the_last():
     async with opened("clock_in_system") as user:
         await user.burst(*"2345")
         assert user.app.focused.id == "raw"
+
+
+async def test_a_repeated_slash_opens_one_search():
+    async with opened("clock_in_system") as user:
+        await user.burst("slash", "slash", "slash")
+        await user.press("escape")
+        assert user.app.focused is user.capture.timeline

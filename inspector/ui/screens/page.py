@@ -153,7 +153,7 @@ class Page(Layer[T]):
         from inspector.ui.widgets.prompt import Prompt
 
         hint = "Text, a request id, a message id or a pasted error"
-        await self.mount(Prompt("Search", hint, self._search))
+        await self.ask(Prompt("Search", hint, self._search))
 
     def action_match(self, step: int) -> None:
         if not self.document.sought:

@@ -85,7 +85,7 @@ class PickerScreen(Chooser):
         self.app.push_screen(BrowserScreen(self.opener))
 
     async def action_type_path(self) -> None:
-        await self.mount(Prompt("Open", "A file or a folder", self._open_typed))
+        await self.ask(Prompt("Open", "A file or a folder", self._open_typed))
 
     def _open_typed(self, text: str) -> None:
         # A file that is dropped on a terminal arrives in quotes.
