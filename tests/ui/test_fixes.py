@@ -28,3 +28,11 @@ async def test_the_line_between_list_and_details_shows_in_the_light_theme():
         strips = user.app.screen._compositor.render_strips()
         style = next(segment.style for strip in strips for segment in strip if segment.text == "│")
         assert sum(style.bgcolor.triplet) - sum(style.color.triplet) > 100
+
+
+async def test_dialogs_name_the_key_that_is_set_for_choosing():
+    async with opened("healthy_loop", settings=Settings(keys={"choose": "space"})) as user:
+        await user.press("f", "x")
+        assert "space cuts" in user.text
+        await user.press("escape", "M")
+        assert "space chooses" in user.text

@@ -30,7 +30,8 @@ class CutDialog(Dialog[int]):
         self._verdict, self._points = verdict, cut_points(verdict)
 
     def compose(self) -> ComposeResult:
-        with self.frame(f"Cut request {self._verdict.number}", "enter cuts"):
+        hint = f"{self.app.key_for('choose')} cuts"
+        with self.frame(f"Cut request {self._verdict.number}", hint):
             yield Label("Choose the first turn to keep. The opening message stays.")
             yield LineView()
 

@@ -19,7 +19,9 @@ class ModelDialog(Dialog[str]):
         self._options = options
 
     def compose(self) -> ComposeResult:
-        with self.frame("Judge as if every request went to", "enter chooses"):
+        with self.frame(
+            "Judge as if every request went to", f"{self.app.key_for('choose')} chooses"
+        ):
             yield Menu()
 
     def on_mount(self) -> None:
