@@ -2,7 +2,6 @@
 
 from rich.cells import cell_len
 
-from inspector.binding.fate import JUDGED
 from inspector.binding.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.present.survival import SurvivalMap
@@ -33,8 +32,7 @@ class Outline:
         self.causes = len({each.cause for each in diagnosis.findings if each.is_break})
         self.lost_blocks = diagnosis.lost_blocks
         self.drops_any = any(each.outcome in ("dropped", "rejected") for each in verdicts)
-        self.judges_any = any(JUDGED.count(each.fates) for each in verdicts)
-        self.has_unknown = any(each.unknown_count or not each.whole for each in verdicts)
+        self.standing = diagnosis.standing
         self.account = account_label(diagnosis.analysis) if verdicts else ""
         self.files = len({each.exchange.place.file for each in verdicts})
         self.models = {each.setting.model for each in verdicts}

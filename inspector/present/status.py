@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inspector.base.text import counted, preview, safe
 from inspector.capture.inputs import STDIN
+from inspector.findings.diagnosis import Standing
 from inspector.present.lines import Line, Span
 from inspector.present.outline import Outline
 from inspector.present.wrap import cells
@@ -13,6 +14,12 @@ from inspector.present.wrap import cells
 _GAP = "  "
 _SHORTEST_NAME = 22
 _BAR = 10
+_RESERVATIONS = {
+    Standing.NONE_JUDGED: "nothing proved",
+    Standing.NONE_SENT: "nothing proved",
+    Standing.PARTLY_UNKNOWN: "partly unknown",
+    Standing.DOUBTFUL: "may be refused",
+}
 
 
 class Fact(NamedTuple):
@@ -89,10 +96,8 @@ def _result(outline: Outline, complete: bool) -> list[Fact]:
         return [*facts, Fact(Span(lost, "bad" if outline.failing else "warning"), 2)]
     if outline.failing:
         return [*facts, Fact(Span(f"{len(outline.failing):,} failing", "bad"), 2)]
-    if not outline.judges_any:
-        return [*facts, Fact(Span("nothing proved", "warning"), 2)]
-    if outline.has_unknown:
-        return [*facts, Fact(Span("partly unknown", "warning"), 2)]
+    if reservation := _RESERVATIONS.get(outline.standing):
+        return [*facts, Fact(Span(reservation, "warning"), 2)]
     return [*facts, Fact(Span("no block fails" if complete else "none fails so far", "good"), 2)]
 
 

@@ -12,7 +12,7 @@ from inspector.present.lines import plain_text
 from inspector.present.messages import Folds, MessageRows
 from inspector.present.outline import Outline
 from inspector.present.raw import RawRows
-from inspector.present.status import shortened
+from inspector.present.status import capture_facts, shortened
 from inspector.present.timeline import TimelineRows, timeline_order
 from tests.synthetic import Session, random_session
 
@@ -74,3 +74,10 @@ def test_the_cost_columns_need_recorded_usage():
     for record in session.records:
         del record["response"]["usage"]
     assert "cache read" not in heading()
+
+
+def test_the_top_line_warns_of_changed_thinking_text():
+    session = Session().turns(2)
+    session.messages[1]["content"][0]["thinking"] += " Edited."
+    facts = capture_facts(outline_of(session.turns(1)), complete=True)
+    assert facts[-1].span == ("may be refused", "warning")

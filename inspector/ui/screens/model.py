@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 
 from inspector.binding.analysis import Options
-from inspector.models.catalog import Model, built_in_catalog
+from inspector.models.catalog import Model
 from inspector.present.lines import Span
 from inspector.ui.widgets.dialog import Dialog
 from inspector.ui.widgets.menu import Entry, Menu
@@ -25,7 +25,7 @@ class ModelDialog(Dialog[str]):
             yield Menu()
 
     def on_mount(self) -> None:
-        models = (self._options.catalog or built_in_catalog()).listed()
+        models = self._options.catalog.listed()
         models.sort(key=lambda model: (not model.always_enforces, not model.checks_prefix))
         column = max(len(model.name) for model in models) + 2
         entries = [
