@@ -29,7 +29,7 @@ from inspector.support.triage import triage
 _GAP = 2
 _NARROWEST = 22
 # Where there is no room, columns go in this order.
-_SPARE = ("conversations", "times", "requests", "first at", "failing", "blocks lost", "files")
+_SPARE = ("conversations", "times", "requests", "first at", "failing", "blocks failed", "files")
 _FLEXIBLE = ("file", "causes", "meaning", "why")
 _MISS_HEADINGS = ("cache miss", "tokens lost", "cost", "why")
 _COUNTS = (*_SPARE, "tokens lost", "cost")

@@ -13,9 +13,9 @@ from inspector.present.wrap import cells, wrap_all
 from inspector.support.lookup import Match
 from inspector.support.triage import CauseGroup, Group, Triage
 
-FILE_HEADINGS = ("file", "worst", "requests", "failing", "blocks lost", "causes")
+FILE_HEADINGS = ("file", "worst", "requests", "failing", "blocks failed", "causes")
 CONVERSATION_HEADINGS = ("conversation", *FILE_HEADINGS[1:], "file")
-CAUSE_HEADINGS = ("cause", "breaks", "times", "blocks lost", "conversations", "files", "first at")
+CAUSE_HEADINGS = ("cause", "breaks", "times", "blocks failed", "conversations", "files", "first at")
 
 _OUTCOME_ROLES: dict[Outcome, Role] = {
     "rejected": "bad",
