@@ -1,5 +1,6 @@
 """A request body, and the pool that lets requests share their history."""
 
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -54,6 +55,9 @@ class Pool:
 
     def __init__(self) -> None:
         self._messages: dict[bytes, Message] = {}
+        # The latest list of messages that opened with each.
+        self._histories: dict[Message, tuple[Message, ...]] = {}
+        self._has_numbers = cache(lambda message: _has_numbers(message.value))
         self._systems: dict[bytes, System] = {}
         self._toolsets: dict[bytes, Toolset] = {}
         # The skimmer hands over the very same value for as long as its bytes repeat.
@@ -76,10 +80,22 @@ class Pool:
     def messages(self, values: list[Any]) -> tuple[Message, ...]:
         interned: list[Message] = []
         try:
-            interned.extend(map(self.message, values))
+            interned.extend(map(self.message, values[:1]))
+            earlier = self._histories.get(interned[0], ()) if interned else ()
+            interned.extend(map(self._probably, earlier[1:], values[1:]))
+            interned.extend(map(self.message, values[len(interned) :]))
         except InputError as error:
             raise InputError(f"messages.{len(interned)}: {error}") from None
-        return tuple(interned)
+        history = tuple(interned)
+        self._histories.update(dict.fromkeys(history[:1], history))
+        return history
+
+    def _probably(self, guess: Message, value: Any) -> Message:
+        """Comparing is much quicker than hashing, but `==` takes `true`, 1 and 1.0 for one."""
+        equal = value == guess.value and not self._has_numbers(guess)
+        if equal and (not guess.input_order or input_order(value["content"]) == guess.input_order):
+            return guess
+        return self.message(value)
 
     def message(self, value: Any) -> Message:
         key = _key(value)
@@ -115,3 +131,9 @@ class Pool:
 
 def _key(value: Any) -> bytes:
     return xxh3_128_digest(dumps(value, sort=True))
+
+
+def _has_numbers(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_numbers, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float)

@@ -88,3 +88,18 @@ def nested(depth):
 def test_a_wrong_shape_is_named(body, message):
     with pytest.raises(InputError, match=message):
         Pool().request(body)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({"a": 1}, {"a": True}), ({"a": 1}, {"a": 1.0}), ({"a": "", "b": ""}, {"b": "", "a": ""})],
+)
+def test_messages_that_python_calls_equal_are_told_apart(first, second):
+    def history(arguments):
+        block = {"type": "tool_use", "id": "1", "name": "run", "input": arguments}
+        return [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": [block]}]
+
+    pool = Pool()
+    before, after = pool.messages(history(first)), pool.messages(history(second))
+    assert before[1] is not after[1]
+    assert pool.messages(history(first)) == before
