@@ -16,6 +16,7 @@ from inspector.prompt.request import Request
 
 # Bounds the search where thousands of requests open alike.
 _MOST_CANDIDATES = 32
+# A summary says what it is within this many characters.
 _OPENING = 200
 
 

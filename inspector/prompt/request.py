@@ -87,7 +87,8 @@ class Pool:
         except InputError as error:
             raise InputError(f"messages.{len(interned)}: {error}") from None
         history = tuple(interned)
-        self._histories.update(dict.fromkeys(history[:1], history))
+        if history:
+            self._histories[history[0]] = history
         return history
 
     def _probably(self, guess: Message, value: Any) -> Message:

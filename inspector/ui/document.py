@@ -1,11 +1,8 @@
 """An open capture: how far it has been read, and the what-if that may stand in for it."""
 
-from collections.abc import Callable, Sequence
-
 from msgspec.structs import replace
 
 from inspector.base.text import counted
-from inspector.binding.analysis import Options
 from inspector.present import status
 from inspector.present.lines import Line, Span
 from inspector.present.outline import Outline, Simulation
@@ -14,17 +11,10 @@ from inspector.ui.feed import Feed, Snapshot
 
 
 class Document:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        format: str | None,
-        options: Options,
-        deliver: Callable[[Snapshot], object],
-        fail: Callable[[str], object],
-    ) -> None:
-        self.paths = paths
-        self.name = status.capture_name(paths)
-        self.feed = Feed(paths, format, options, deliver, fail)
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        self.paths = feed.paths
+        self.name = status.capture_name(feed.paths)
         self.captured: Outline | None = None
         self.simulation: Simulation | None = None
         self.complete = False

@@ -31,8 +31,6 @@ class Snapshot(Struct, frozen=True):
 class Feed:
     """`deliver` and `fail` are called in its thread. No method waits for that thread."""
 
-    _loader: "Loader"
-
     def __init__(
         self,
         paths: Sequence[str],
@@ -43,8 +41,8 @@ class Feed:
     ) -> None:
         self.options = options
         self.paused = False
-        self._paths, self._format = paths, format
-        self._opened = False
+        self.paths, self._format = paths, format
+        self._loader: Loader | None = None
         self._deliver, self._fail = deliver, fail
         self._judged_with: Options | None = None
         self._heap = Heap()
@@ -55,8 +53,9 @@ class Feed:
     @property
     def progress(self) -> float | None:
         """From 0 to 1. None for a pipe, whose size nobody knows."""
-        total = self._loader.bytes_total if self._opened else 0
-        return min(self._loader.bytes_read / total, 1) if total else None
+        loader = self._loader
+        total = loader.bytes_total if loader else 0
+        return min(loader.bytes_read / total, 1) if loader and total else None
 
     def start(self) -> None:
         Thread(target=self._run, name="feed", daemon=True).start()
@@ -77,42 +76,42 @@ class Feed:
         # Of the capture that was open before.
         self._heap.release()
         try:
-            self._read()
-            self._follow()
+            # Imported late: the first frame has no need of the readers.
+            from inspector.capture.load import Loader
+
+            loader = self._loader = Loader(self.paths, self._format, keep_stdin=True)
+            self._read(loader)
+            self._follow(loader)
         except Exception as error:
             self._fail(reason(error))
 
-    def _read(self) -> None:
-        # Imported late: the first frame has no need of the readers.
-        from inspector.capture.load import Loader
-
-        self._loader, self._opened = Loader(self._paths, self._format, keep_stdin=True), True
+    def _read(self, loader: "Loader") -> None:
         self._due = monotonic() + _FIRST_ROWS_AFTER
-        for _ in self._loader.steps():
+        for _ in loader.steps():
             if self.paused or (monotonic() > self._due and self.progress != 1):
-                self._publish(complete=False)
+                self._publish(loader, complete=False)
             while self.paused and not self._closed:
                 self._rest(None)
                 if self.options != self._judged_with:
-                    self._publish(complete=False)
+                    self._publish(loader, complete=False)
             if self._closed:
                 return
-        self._publish(complete=True)
+        self._publish(loader, complete=True)
 
-    def _follow(self) -> None:
+    def _follow(self, loader: "Loader") -> None:
         while not self._closed:
             started = monotonic()
-            if self._loader.poll() or self.options != self._judged_with:
-                self._publish(complete=True)
+            if loader.poll() or self.options != self._judged_with:
+                self._publish(loader, complete=True)
             self._rest(_rest_after(started))
 
     def _rest(self, seconds: float | None) -> None:
         self._nudged.wait(seconds)
         self._nudged.clear()
 
-    def _publish(self, *, complete: bool) -> None:
+    def _publish(self, loader: "Loader", *, complete: bool) -> None:
         started, self._judged_with = monotonic(), self.options
-        outline = Outline(diagnose(self._loader.capture(), self._judged_with))
+        outline = Outline(diagnose(loader.capture(), self._judged_with))
         self._heap.freeze(complete=complete)
         self._deliver(Snapshot(outline, complete))
         self._due = monotonic() + _rest_after(started)

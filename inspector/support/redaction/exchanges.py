@@ -6,6 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from inspector.binding.signatures import is_damaged_copy
+from inspector.binding.verdict import Verdict
 from inspector.capture.exchange import Exchange, Fidelity, Response
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.capture.headers import DIAGNOSTIC, ORGANIZATION, REQUEST_ID, VERSION
@@ -31,19 +32,21 @@ def redacted_exchanges(diagnosis: Diagnosis) -> Iterator[Exchange]:
 
 def _with_conversation_ids(diagnosis: Diagnosis) -> Iterator[Exchange]:
     """Where only its wording holds a conversation together, an id takes over from that."""
-    by_wording = {
-        verdict.conversation
-        for verdict in diagnosis.verdicts
-        if verdict.baseline
-        and len(verdict.layout.turns) == 1
-        and not verdict.layout.turns[0][1].returned
-        if diagnosis.analysis.verdict(verdict.baseline).layout.ahead[:2] != verdict.layout.ahead[:2]
-    }
+    by_wording = {v.conversation for v in diagnosis.verdicts if _joined_by_wording(v, diagnosis)}
     for verdict in diagnosis.verdicts:
         exchange = verdict.exchange
         if verdict.conversation in by_wording and not exchange.conversation_id:
             exchange = replace(exchange, conversation_id=f"conversation {verdict.conversation}")
         yield exchange
+
+
+def _joined_by_wording(verdict: Verdict, diagnosis: Diagnosis) -> bool:
+    """Its one turn has no recorded reply, and it opens otherwise than the request it follows."""
+    turns = verdict.layout.turns
+    if not verdict.baseline or len(turns) != 1 or turns[0][1].returned:
+        return False
+    baseline = diagnosis.analysis.verdict(verdict.baseline)
+    return baseline.layout.ahead[:2] != verdict.layout.ahead[:2]
 
 
 class _Redaction:

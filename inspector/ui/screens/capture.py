@@ -17,7 +17,7 @@ from inspector.present.outline import Outline, Simulation
 from inspector.ui import keys, recent
 from inspector.ui.background import in_background
 from inspector.ui.document import Document
-from inspector.ui.feed import Snapshot
+from inspector.ui.feed import Feed, Snapshot
 from inspector.ui.panes.pane import Pane, Subject
 from inspector.ui.panes.why import WhyPane
 from inspector.ui.screens.page import Page
@@ -46,14 +46,14 @@ class CaptureScreen(SplitPage):
         reason: str
 
     def __init__(self, paths: Sequence[str], format: str | None, options: Options) -> None:
-        document = Document(
+        feed = Feed(
             paths,
             format,
             options,
             lambda snapshot: self.post_message(self.Delivered(snapshot)),
             lambda reason: self.post_message(self.Failed(reason)),
         )
-        super().__init__(document, Tabs(keys.TABS, WhyPane(id="why")))
+        super().__init__(Document(feed), Tabs(keys.TABS, WhyPane(id="why")))
         self._overview_is_home = False
 
     def on_mount(self) -> None:
