@@ -31,6 +31,7 @@ from inspector.capture.http.senders import caller_of, client_of, session_of
 from inspector.capture.skim import Skimmer
 from inspector.protocol.exchange import (
     BETA,
+    CUT_WORDS,
     USER_AGENT,
     Endpoint,
     Exchange,
@@ -43,9 +44,9 @@ from inspector.protocol.exchange import (
     allowed_headers,
     content_encoding,
     header_pairs,
+    holds_cut,
 )
 from inspector.protocol.pool import Pool
-from inspector.protocol.recorder_cuts import CUT_WORDS, holds_cut
 from inspector.protocol.request import Message, Request, System, Toolset
 
 MASKED_THINKING = "<REDACTED>"

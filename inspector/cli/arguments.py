@@ -17,8 +17,8 @@ from inspector.engine.engine import Options
 from inspector.findings.conclusion import NextStep
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.findings.splits import Dimension
+from inspector.protocol.answer import answered_with, read_pasted
 from inspector.protocol.exchange import Problem
-from inspector.protocol.pasted import answered_with, read_pasted
 from inspector.render.lines import Line, Span
 
 FILE_COMPLETION: dict[str, object] = {}

@@ -18,7 +18,7 @@ from inspector.base.errors import InputError
 from inspector.base.text import counted, preview
 from inspector.cli import output
 from inspector.cli.arguments import add_paths, diagnose_paths
-from inspector.protocol.platforms import platform_name
+from inspector.protocol.models import platform_name
 from inspector.render.lines import Line, Span, wrap_all
 
 EXAMPLES = """\

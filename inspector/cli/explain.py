@@ -18,10 +18,9 @@ from inspector.base.text import closest, preview
 from inspector.cli import output
 from inspector.cli.arguments import takes_path
 from inspector.findings.causes import causes
-from inspector.protocol.answer import cause_named
+from inspector.protocol.answer import cause_named, read_pasted
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Catalog
-from inspector.protocol.pasted import read_pasted
 from inspector.render.explain import Question, pasted_lines, questions
 from inspector.render.lines import Line, Span, wrap_all
 from inspector.settings import load_settings

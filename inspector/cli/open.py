@@ -18,8 +18,8 @@ from inspector.cli.arguments import (
     error_text,
     options_from,
 )
+from inspector.protocol.answer import answered_with
 from inspector.protocol.exchange import Capture
-from inspector.protocol.pasted import answered_with
 from inspector.settings import load_settings
 
 EXAMPLES = """\

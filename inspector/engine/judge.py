@@ -20,9 +20,9 @@ from inspector.engine.verdict import (
     last_link,
 )
 from inspector.protocol.causes import Cause
+from inspector.protocol.exchange import may_be_equal
 from inspector.protocol.models import Catalog, Model
 from inspector.protocol.normal import same_listings
-from inspector.protocol.recorder_cuts import may_be_equal
 from inspector.protocol.request import Message, Request
 from inspector.protocol.validity import Fault
 

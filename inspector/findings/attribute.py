@@ -29,8 +29,8 @@ from inspector.findings.respelling import (
 )
 from inspector.findings.steps import shared_history
 from inspector.protocol.causes import Cause
+from inspector.protocol.exchange import may_be_equal
 from inspector.protocol.normal import normal_block, normal_tool
-from inspector.protocol.recorder_cuts import may_be_equal
 from inspector.protocol.validity import Fault
 
 _LOST = Fates(Fate.LEFT_OUT, *FAILING.members)

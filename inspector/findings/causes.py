@@ -16,7 +16,7 @@ from inspector.findings.edits import Edit
 from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look
 from inspector.protocol.causes import Cause
-from inspector.protocol.platforms import Feature, obstacle
+from inspector.protocol.models import Feature, obstacle
 
 Section = Literal["preamble", "history", "blocks", "outside", "harmless", "malformed"]
 Idiom = Literal[

@@ -22,8 +22,8 @@ from inspector.findings.edits import Edit
 from inspector.findings.steps import Step
 from inspector.protocol import betas
 from inspector.protocol.exchange import BETA, Exchange
+from inspector.protocol.models import Feature, obstacle
 from inspector.protocol.normal import THINKING_TYPES, normal_block
-from inspector.protocol.platforms import Feature, obstacle
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message, Request
 

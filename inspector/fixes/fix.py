@@ -8,7 +8,7 @@ from inspector.findings.causes import fix_names
 from inspector.findings.edits import Edit
 from inspector.findings.steps import Step
 from inspector.fixes.draft import Rewrite, lacks
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 
 
 class Snippets(Struct, frozen=True):

@@ -33,7 +33,7 @@ from inspector.fixes.library.thinking import (
 )
 from inspector.fixes.score import SURVIVING
 from inspector.protocol.exchange import Exchange
-from inspector.protocol.platforms import platform_name
+from inspector.protocol.models import platform_name
 from inspector.protocol.request import after_last_reply
 
 Strategy = Literal["auto", "restore", "strip-failing", "strip-all"]

@@ -18,7 +18,7 @@ from inspector.findings.causes import general_advice, is_harmless
 from inspector.findings.finding import Finding
 from inspector.findings.looks import text_of
 from inspector.protocol.causes import Cause
-from inspector.protocol.platforms import Feature, obstacle
+from inspector.protocol.models import Feature, obstacle
 
 Language = Literal["python", "typescript"]
 

@@ -11,9 +11,8 @@ from inspector.engine.evidence import is_folded
 from inspector.engine.fates import PREFIX_FAILING, Fate, Fates
 from inspector.engine.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
-from inspector.protocol.answer import ApiError
+from inspector.protocol.answer import ApiError, read_pasted
 from inspector.protocol.exchange import AWS_REQUEST_ID, REQUEST_ID
-from inspector.protocol.pasted import read_pasted
 
 By = Literal["number", "request id", "message id", "recorded error", "predicted error"]
 

@@ -9,8 +9,7 @@ from inspector.base.json import object_at, text_at
 from inspector.protocol import betas
 from inspector.protocol.causes import Cause
 from inspector.protocol.exchange import VERSION, Exchange
-from inspector.protocol.models import Model
-from inspector.protocol.platforms import Feature, refusal
+from inspector.protocol.models import Feature, Model, refusal
 from inspector.protocol.request import NO_BINDING_MODES, Message, Request
 
 SAMPLING = ("temperature", "top_p", "top_k")

@@ -14,6 +14,7 @@ from inspector.protocol.answer import (
     ApiError,
     Blame,
     ErrorKind,
+    Pasted,
     Transformation,
     blamed_cause,
     cause_named,
@@ -21,7 +22,6 @@ from inspector.protocol.answer import (
 from inspector.protocol.betas import BINDING_CONTROLS
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Catalog, Model, built_in_catalog
-from inspector.protocol.pasted import Pasted
 from inspector.render.lines import Line, Span
 
 _DROP = (

@@ -9,7 +9,7 @@ from inspector.fixes.ranking import RankedFix
 from inspector.insights.cost import Loss
 from inspector.insights.groups import CauseGroup
 from inspector.insights.source_search import SourceLine
-from inspector.protocol.pasted import is_pasted
+from inspector.protocol.answer import is_pasted
 from inspector.render.cells import excerpts
 from inspector.render.findings import look_sentences, severity
 from inspector.render.fixes import METHODS, removal_words, score_words

@@ -13,7 +13,7 @@ from inspector.insights.groups import CauseGroup, error_groups, groups_by
 from inspector.protocol.answer import ErrorKind, blamed_cause, read_error
 from inspector.protocol.betas import BINDING_CONTROLS
 from inspector.protocol.causes import Cause
-from inspector.protocol.platforms import Feature, obstacle
+from inspector.protocol.models import Feature, obstacle
 from inspector.protocol.request import NO_BINDING_MODES
 from inspector.render.findings import look_sentences
 from inspector.render.insights import money

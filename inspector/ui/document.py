@@ -12,7 +12,7 @@ from inspector.findings.causes import causes
 from inspector.findings.conclusion import Conclusion, Standing
 from inspector.findings.tally import Tally
 from inspector.insights.groups import CauseGroup
-from inspector.protocol.pasted import Pasted
+from inspector.protocol.answer import Pasted
 from inspector.render.lines import Line, Span, cells
 from inspector.render.tables import shortened
 from inspector.render.verdicts import conclusion_line

@@ -15,8 +15,8 @@ from inspector.base.errors import InputError
 from inspector.base.heap import HeapFreezer
 from inspector.engine.engine import Options
 from inspector.findings.diagnosis import Diagnosis, Inspection
+from inspector.protocol.answer import Pasted, answered_with, read_pasted
 from inspector.protocol.exchange import Capture, Exchange
-from inspector.protocol.pasted import Pasted, answered_with, read_pasted
 from inspector.ui.base import reason
 from inspector.ui.outline import Outline
 

@@ -6,7 +6,7 @@ from inspector.engine.engine import Engine
 from inspector.findings.conclusion import Status
 from inspector.findings.diagnosis import diagnose
 from inspector.fixes.repair import repair, repair_next
-from inspector.protocol.pasted import answered_with
+from inspector.protocol.answer import answered_with
 from tests.findings.diagnosing import diagnosed
 from tests.fixes.fixing import applied, records_of
 from tests.fixes.referee import TOOL_CHANGES, all_blocks, failures_of, shape_faults, thinking_in

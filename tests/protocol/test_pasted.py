@@ -3,9 +3,14 @@ from typing import get_args
 
 import pytest
 
-from inspector.protocol.answer import ErrorKind, Transformation, read_error, read_recorded
+from inspector.protocol.answer import (
+    ErrorKind,
+    Transformation,
+    read_error,
+    read_pasted,
+    read_recorded,
+)
 from inspector.protocol.exchange import Response
-from inspector.protocol.pasted import read_pasted
 from inspector.redact.fields import redact_error
 from tests.protocol.errors import AT, ERRORS, KINDS, PASTES, SENTENCES
 from tests.synthetic.api import BOUND, INVALID, PREFIX

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from inspector.capture.load import from_records
 from inspector.protocol import betas
 from inspector.protocol.exchange import Platform
-from inspector.protocol.models import built_in_catalog
-from inspector.protocol.platforms import Feature, obstacle, platform_name, refusal
+from inspector.protocol.models import Feature, built_in_catalog, obstacle, platform_name, refusal
 from inspector.protocol.validity import message_faults, request_faults
 from tests.synthetic import Session, call, system_message, tool, user
 from tests.synthetic.api import FABLE_5, FOUR_FIVES, OPUS_5, OPUS_5_6, SONNET_5, URLS

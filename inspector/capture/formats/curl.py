@@ -17,8 +17,8 @@ from inspector.capture.http.response import error_body
 from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 from inspector.capture.sources import Source
 from inspector.capture.streams import Stream
+from inspector.protocol.answer import find_pasted_error
 from inspector.protocol.exchange import Fidelity, Place
-from inspector.protocol.pasted import find_pasted_error
 
 CURL = Fidelity(format="curl", headers=True)
 

@@ -26,7 +26,7 @@ from inspector.capture.http.events import from_base64
 from inspector.capture.http.response import error_body
 from inspector.capture.json_stream import member_bytes
 from inspector.capture.pairing import file_keys, name_key
-from inspector.protocol.answer import read_error
+from inspector.protocol.answer import find_pasted_error, read_error
 from inspector.protocol.exchange import (
     BETA,
     USER_AGENT,
@@ -37,7 +37,6 @@ from inspector.protocol.exchange import (
     Reread,
     header_pairs,
 )
-from inspector.protocol.pasted import find_pasted_error
 
 FORMAT_VERSION = 1
 NATIVE = Fidelity(format="native")

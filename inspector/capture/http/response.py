@@ -21,8 +21,7 @@ from inspector.capture.http.events import (
 )
 from inspector.capture.limits import BODY_TOO_BIG, MAX_RECORD
 from inspector.capture.streams import GZIP_MAGIC, ZSTD_MAGIC
-from inspector.protocol.answer import error_object, read_error
-from inspector.protocol.pasted import find_pasted_error
+from inspector.protocol.answer import error_object, find_pasted_error, read_error
 
 # The members under which cassettes, Helicone and Bedrock's token counter keep a body.
 _HOLDERS = (

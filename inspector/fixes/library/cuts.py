@@ -22,7 +22,7 @@ from inspector.fixes.fix import Fix, Snippets, context_edit_snippets, own_edits,
 from inspector.fixes.library.system import Appender
 from inspector.fixes.library.trimming import add_context_edit
 from inspector.protocol import betas
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 
 _NO_CUT = "No request cuts turns out of its history."
 _SUMMARY_WOULD_MISS = "An old turn is changed in a way that a summary of it would miss."

@@ -10,7 +10,7 @@ from inspector.fixes.draft import BlockChange, Blocks, Draft, Rewrite, lacks, te
 from inspector.fixes.fix import Fix, Snippets
 from inspector.protocol import betas
 from inspector.protocol.causes import Cause
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 
 _NO_REMINDER = "No request removes a reminder that an earlier one sent."
 _SCOPED = {"role": "system", "clear_at": "next_user_message"}

@@ -11,7 +11,7 @@ from inspector.fixes.draft import Blocks, Draft, Rewrite, lacks, text_block, tex
 from inspector.fixes.fix import Fix, Snippets
 from inspector.fixes.library.tools import FREEZE_TOOLS
 from inspector.fixes.updates import KEEPS_REMOVED_TEXT, only_adds, update, whole_update
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 from inspector.protocol.request import Message, System
 
 _News = list[tuple[str, Blocks]]

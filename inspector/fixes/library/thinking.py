@@ -21,7 +21,7 @@ from inspector.fixes.fix import Fix, Snippets, strip_snippets
 from inspector.protocol import betas
 from inspector.protocol.answer import PREFIX_MISMATCH
 from inspector.protocol.causes import Cause
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 from inspector.protocol.request import NO_BINDING_MODES, Message, chain
 
 # A block that the model merely cannot read stays: it is valid again when the session returns.

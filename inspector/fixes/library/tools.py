@@ -10,8 +10,8 @@ from inspector.base.json import JsonObject
 from inspector.fixes.draft import Draft, Rewrite, lacks
 from inspector.fixes.fix import Fix, Snippets, system_message_snippets
 from inspector.protocol import betas
+from inspector.protocol.models import Feature
 from inspector.protocol.normal import digest_of, normal_tool
-from inspector.protocol.platforms import Feature
 from inspector.protocol.request import Tool, Toolset
 
 Manner = Literal["declared", "appended", "inline"]

@@ -12,7 +12,7 @@ from inspector.fixes.draft import (
 )
 from inspector.fixes.fix import Fix, Snippets, context_edit_snippets
 from inspector.protocol import betas
-from inspector.protocol.platforms import Feature
+from inspector.protocol.models import Feature
 from inspector.protocol.request import Message
 
 _CLEARING_EDIT = "clear_tool_uses_20250919"

@@ -230,7 +230,7 @@ class Page(BaseScreen[T]):
 
     def _offer_as_answer(self, text: str) -> None:
         """A 400 that fits no request may be the answer that the capture lacks."""
-        from inspector.protocol.pasted import read_pasted
+        from inspector.protocol.answer import read_pasted
 
         document, number = self.document, self.selected
         if read_pasted(text).error.kind == "other":
