@@ -6,8 +6,7 @@ from inspector.base.errors import InputError
 from inspector.cli import output
 from inspector.cli.arguments import add_paths, diagnose_paths
 from inspector.diff.model import Diff
-from inspector.diff.requests import diff_requests
-from inspector.diff.wire import diff_wire
+from inspector.diff.requests import diff_requests, diff_wire
 from inspector.engine.verdict import Verdict
 from inspector.findings.conclusion import Status
 from inspector.render.change import DiffOptions

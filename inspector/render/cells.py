@@ -14,7 +14,7 @@ from inspector.base.secrets import mask_credential_bytes
 from inspector.base.text import MASKING_MARGIN, safe, visible
 from inspector.diff.align import inside_character
 from inspector.diff.model import ByteEdit, Change, Stretch, Value
-from inspector.diff.wire import JsonPaths
+from inspector.diff.requests import JsonPaths
 from inspector.findings.finding import Finding
 from inspector.render.lines import Line, Role, Span
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from inspector.diff.align import Differ
-from inspector.diff.wire import JsonPaths, diff_wire
+from inspector.diff.requests import JsonPaths, diff_wire
 
 PIECES = ["a", "b", "ab", " ", "\n", "\\n", "},", ". ", "é", "è", "請", "諸", "🙂", "🙃", "total"]
 

@@ -3,7 +3,7 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from inspector.diff.wire import diff_wire
+from inspector.diff.requests import diff_wire
 from inspector.render.change import DiffOptions
 from inspector.render.diff import DiffRows
 from inspector.render.lines import plain_text

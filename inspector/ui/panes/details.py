@@ -13,8 +13,7 @@ from inspector.base.errors import InputError
 from inspector.base.json import dumps, text_at
 from inspector.base.text import counted, preview
 from inspector.diff.model import Diff, Value
-from inspector.diff.requests import diff_requests
-from inspector.diff.wire import diff_wire
+from inspector.diff.requests import diff_requests, diff_wire
 from inspector.engine.fates import FAILING, REPLAYED
 from inspector.engine.verdict import Verdict
 from inspector.insights.lookup import request_id
