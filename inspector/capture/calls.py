@@ -26,8 +26,7 @@ from inspector.capture.http.converse import (
     translate_settings,
 )
 from inspector.capture.http.response import decode_content, read_answer, status_of, unwrapped_body
-from inspector.capture.http.routes import ApiRoute, public_url
-from inspector.capture.http.senders import caller_of, client_of, session_of
+from inspector.capture.http.routes import ApiRoute, caller_of, client_of, public_url, session_of
 from inspector.capture.skim import Skimmer
 from inspector.protocol.exchange import (
     BETA,

@@ -11,8 +11,7 @@ import msgspec
 
 from inspector.base.errors import InputError
 from inspector.base.json import MAX_NESTING, TOO_DEEP
-from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
-from inspector.capture.streams import CHUNK
+from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG
 
 # Joined files leave byte-order marks between records, and JSON text sequences a separator.
 BLANKS = re.compile(rb"[ \t\r\n\x1e]*(?:\xef\xbb\xbf[ \t\r\n]*)?")

@@ -13,8 +13,7 @@ from inspector.base.json import JsonObject, dumps, loads
 from inspector.base.secrets import StandIns, mask_credentials, names_a_credential
 from inspector.base.text import utf8
 from inspector.capture.formats.native import FORMAT_VERSION
-from inspector.capture.http.routes import public_url
-from inspector.capture.http.senders import caller_of, session_of
+from inspector.capture.http.routes import caller_of, public_url, session_of
 from inspector.protocol.exchange import Exchange, RawHeaders, allowed_headers
 from inspector.protocol.request import Message, Request, System, Toolset
 

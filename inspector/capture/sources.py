@@ -21,8 +21,14 @@ from msgspec import Struct
 from xxhash import xxh32_intdigest
 
 from inspector.base.errors import InputError
-from inspector.capture.limits import MAX_UNPACKED, UNPACKED_TOO_BIG
-from inspector.capture.streams import COMPRESSION_DAMAGED, Stream, is_tar, plain_stream
+from inspector.capture.streams import (
+    COMPRESSION_DAMAGED,
+    MAX_UNPACKED,
+    UNPACKED_TOO_BIG,
+    Stream,
+    is_tar,
+    plain_stream,
+)
 from inspector.protocol.exchange import Reread
 
 FILE_CHANGED = "the file has changed since it was read"

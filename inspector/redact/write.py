@@ -15,7 +15,7 @@ from inspector.base.files import check_output, create_output
 from inspector.base.heap import growing_heap
 from inspector.base.json import dumps, loads, trimmed
 from inspector.capture.formats import FORMAT_NAMES
-from inspector.capture.http.senders import known_client
+from inspector.capture.http.routes import known_client
 from inspector.capture.load import load
 from inspector.capture.native_writer import exchange_line
 from inspector.engine.blocks import is_damaged_copy

@@ -19,8 +19,8 @@ from inspector.base.secrets import StandIns, may_name_a_credential
 from inspector.base.text import counted
 from inspector.capture.http.response import Assembled, decode_content, read_answer
 from inspector.capture.http.routes import recognise_route
-from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
 from inspector.capture.native_writer import mcp_tokens, recorded_line
+from inspector.capture.streams import MAX_RECORD, RECORD_TOO_BIG
 from inspector.protocol.exchange import content_encoding
 
 # What follows lists header names and a region. The key itself is never sent.

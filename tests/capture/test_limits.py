@@ -12,7 +12,7 @@ import brotli
 import pytest
 import zstandard
 
-from inspector.capture.limits import MAX_RECORD
+from inspector.capture.streams import MAX_RECORD
 from tests.capture.sessions import story
 from tests.capture.writers.proxies import flow, tnetstring
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from inspector.capture.http.senders import client_of, known_client
+from inspector.capture.http.routes import client_of, known_client
 from inspector.capture.load import from_records, load
 from inspector.capture.native_writer import exchange_line, recorded_line
 from inspector.cli.main import main

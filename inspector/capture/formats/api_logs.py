@@ -15,7 +15,7 @@ from inspector.capture.collector import (
 )
 from inspector.capture.formats import Reader
 from inspector.capture.formats.native import NATIVE, add_loose_answer
-from inspector.capture.pairing import name_key
+from inspector.capture.order import name_key
 from inspector.capture.sources import Source
 from inspector.capture.streams import Stream
 from inspector.protocol.answer import error_object

@@ -27,9 +27,8 @@ from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
 from inspector.capture.http.events import from_base64
 from inspector.capture.http.response import decode_content, read_answer, unwrapped_body
-from inspector.capture.limits import MAX_RECORD, RECORD_TOO_BIG
 from inspector.capture.sources import FILE_CHANGED, Source
-from inspector.capture.streams import CHUNK, Stream
+from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, Stream
 from inspector.protocol.exchange import Fidelity, Place, Reread, content_encoding, header_pairs
 
 CASSETTE = Fidelity(

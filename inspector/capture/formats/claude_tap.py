@@ -15,9 +15,8 @@ from inspector.capture.calls import Call, Record, seconds
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
 from inspector.capture.formats.native import http_call
-from inspector.capture.limits import MAX_RECORD
 from inspector.capture.sources import Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import MAX_RECORD, Stream
 from inspector.protocol.exchange import Fidelity, Place
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message

@@ -11,9 +11,8 @@ from inspector.capture import records
 from inspector.capture.calls import Record, embedded_json
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
-from inspector.capture.limits import MAX_RECORD
 from inspector.capture.sources import FILE_CHANGED, Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import MAX_RECORD, Stream
 from inspector.protocol.exchange import Place
 
 _QUOTED_CELL = re.compile(rb'"[^"]*(?:"|\Z)')

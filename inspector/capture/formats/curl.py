@@ -14,9 +14,8 @@ from inspector.capture.calls import Call
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
 from inspector.capture.http.response import error_body
-from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 from inspector.capture.sources import Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import MAX_PARTS, TOO_MANY_PARTS, Stream
 from inspector.protocol.answer import find_pasted_error
 from inspector.protocol.exchange import Fidelity, Place
 

@@ -10,7 +10,7 @@ from inspector.capture.collector import OTHER_TRAFFIC, Collector
 from inspector.capture.formats import Reader
 from inspector.capture.http import chat
 from inspector.capture.http.response import error_body
-from inspector.capture.http.senders import SESSION_HEADERS
+from inspector.capture.http.routes import SESSION_HEADERS
 from inspector.protocol.exchange import USER_AGENT, Fidelity
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message

@@ -13,9 +13,8 @@ from inspector.capture.calls import Call, seconds, status_code
 from inspector.capture.collector import OTHER_TRAFFIC, Collector
 from inspector.capture.formats import Reader
 from inspector.capture.http.response import decode_content
-from inspector.capture.limits import MAX_PARTS, MAX_RECORD, RECORD_TOO_BIG
 from inspector.capture.sources import FILE_CHANGED, Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import MAX_PARTS, MAX_RECORD, RECORD_TOO_BIG, Stream
 from inspector.protocol.exchange import (
     Fidelity,
     Place,

@@ -25,7 +25,7 @@ from inspector.capture.formats import Reader
 from inspector.capture.http.events import from_base64
 from inspector.capture.http.response import error_body
 from inspector.capture.json_stream import member_bytes
-from inspector.capture.pairing import file_keys, name_key
+from inspector.capture.order import file_keys, name_key
 from inspector.protocol.answer import find_pasted_error, read_error
 from inspector.protocol.exchange import (
     BETA,

@@ -18,9 +18,8 @@ from inspector.capture.collector import RECORD_COMMAND, Collector, UnreadCalls
 from inspector.capture.formats import Reader
 from inspector.capture.http.response import error_body
 from inspector.capture.json_stream import Cursor
-from inspector.capture.limits import MAX_PARTS, TOO_MANY_PARTS
 from inspector.capture.sources import Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import MAX_PARTS, TOO_MANY_PARTS, Stream
 from inspector.protocol.exchange import Fidelity, Place, Reread, header_pairs
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, loads, object_at, objects_in, text_at
-from inspector.capture.limits import MAX_STREAM_LINES
+from inspector.capture.streams import MAX_STREAM_LINES
 from inspector.protocol.answer import error_object
 
 LOOKS_LIKE_SSE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:event:|data:|:[^\n]*\n)")

@@ -19,8 +19,7 @@ from inspector.capture.http.events import (
     read_eventstream,
     read_sse,
 )
-from inspector.capture.limits import BODY_TOO_BIG, MAX_RECORD
-from inspector.capture.streams import GZIP_MAGIC, ZSTD_MAGIC
+from inspector.capture.streams import BODY_TOO_BIG, GZIP_MAGIC, MAX_RECORD, ZSTD_MAGIC
 from inspector.protocol.answer import error_object, find_pasted_error, read_error
 
 # The members under which cassettes, Helicone and Bedrock's token counter keep a body.
