@@ -21,7 +21,7 @@ from inspector.cli.arguments import (
     diagnose_paths,
     texts_to_remove,
 )
-from inspector.engine.fates import UNKNOWN
+from inspector.engine.verdict import UNKNOWN
 from inspector.findings.conclusion import Status
 from inspector.fixes.repair import STRATEGIES, Repair, repair
 from inspector.render.fixes import repair_lines

@@ -17,13 +17,12 @@ from inspector.engine.evidence import (
     learn,
     refuted_origin,
 )
-from inspector.engine.fates import UNKNOWN, Fate
 from inspector.engine.judge import Judge, RecorderCuts, outcome, reply_faults
 from inspector.engine.layout import lay_out
 from inspector.engine.ledger import Ledger
 from inspector.engine.matching import Matcher
 from inspector.engine.memory import Incoming, LateEvidence, UndoableTable, caller_of, preamble_of
-from inspector.engine.verdict import Account, Behavior, Layout, Setting, Verdict
+from inspector.engine.verdict import UNKNOWN, Account, Behavior, Fate, Layout, Setting, Verdict
 from inspector.protocol.answer import read_recorded
 from inspector.protocol.exchange import ORGANIZATION, Exchange, Response
 from inspector.protocol.models import Catalog, Model, built_in_catalog

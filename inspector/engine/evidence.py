@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-from inspector.engine.fates import (
+from inspector.engine.judge import Judge, bind_where_seen
+from inspector.engine.verdict import (
     FAILING,
     LINKS,
     PREFIX_FAILING,
     REASONS,
     REPLAYED,
     UNKNOWN,
+    Account,
+    Answered,
+    Block,
     Fate,
     Fates,
+    Verdict,
 )
-from inspector.engine.judge import Judge, bind_where_seen
-from inspector.engine.verdict import Account, Answered, Block, Verdict
 from inspector.protocol.answer import (
     MODEL_MISMATCH,
     PREFIX_MISMATCH,

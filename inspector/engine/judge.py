@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
 from inspector.base.sequences import shared_prefix
-from inspector.engine.fates import EDITED, FAILING, LINKS, PREFIX_FAILING, Fate
 from inspector.engine.verdict import (
+    EDITED,
+    FAILING,
+    LINKS,
+    PREFIX_FAILING,
     Answered,
     Binding,
     Block,
     Compaction,
+    Fate,
     Flaw,
     Layout,
     Outcome,

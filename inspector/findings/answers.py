@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.base.text import preview
-from inspector.engine.fates import PREFIX_FAILING, Fate
-from inspector.engine.verdict import Turn, Verdict
+from inspector.engine.verdict import PREFIX_FAILING, Fate, Turn, Verdict
 from inspector.findings.causes import causes
 from inspector.findings.edits import in_turns
 from inspector.findings.finding import Breaks, Observation

@@ -13,8 +13,7 @@ from msgspec.structs import astuple
 from inspector.base.sequences import shared_prefix
 from inspector.base.text import in_a_row, safe
 from inspector.engine.engine import Analysis
-from inspector.engine.fates import EDITED, FAILING, UNKNOWN, WHY, Fate, Fates
-from inspector.engine.verdict import Slot, Verdict
+from inspector.engine.verdict import EDITED, FAILING, UNKNOWN, WHY, Fate, Fates, Slot, Verdict
 from inspector.findings import blocks
 from inspector.findings.answers import observe_answer, refuses_a_block
 from inspector.findings.causes import causes

@@ -6,8 +6,7 @@ from operator import attrgetter
 from inspector.base.json import text_at
 from inspector.base.text import listed, safe
 from inspector.engine.blocks import is_masked
-from inspector.engine.fates import LINKS, REPLAYED
-from inspector.engine.verdict import Flaw, Slot, Turn, Verdict
+from inspector.engine.verdict import LINKS, REPLAYED, Flaw, Slot, Turn, Verdict
 from inspector.findings.evidence import Evidence, message_evidence, parameter_evidence
 from inspector.findings.finding import NOT_AS_RETURNED, Observation, no_evidence
 from inspector.protocol.causes import Cause

@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec import Struct
 
 from inspector.engine.engine import Analysis, Engine, Options
-from inspector.engine.fates import FAILING
-from inspector.engine.verdict import Block, Relation, Verdict
+from inspector.engine.verdict import FAILING, Block, Relation, Verdict
 from inspector.findings.attribute import is_uneventful, may_be_side_call, observe
 from inspector.findings.finding import (
     WORST_FIRST,

@@ -4,8 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.text import counted
-from inspector.engine.fates import PREFIX_FAILING, Fate
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import PREFIX_FAILING, Fate, Verdict
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.findings.finding import Finding
 from inspector.protocol.exchange import Capture

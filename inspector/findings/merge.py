@@ -4,8 +4,7 @@ from collections.abc import Hashable
 from functools import cache
 
 from inspector.base.text import counted
-from inspector.engine.fates import Fate
-from inspector.engine.verdict import Block, Verdict
+from inspector.engine.verdict import Block, Fate, Verdict
 from inspector.findings.finding import WORST_FIRST, Breaks, Finding, Observation, Occurrence
 from inspector.protocol.causes import Cause
 

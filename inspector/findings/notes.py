@@ -6,8 +6,7 @@ from typing import NamedTuple
 from inspector.base.json import object_at
 from inspector.base.text import counted, listed, safe
 from inspector.engine.engine import Analysis
-from inspector.engine.fates import PREFIX_FAILING, REPLAYED, UNKNOWN, WHY
-from inspector.engine.verdict import Grade, Verdict
+from inspector.engine.verdict import PREFIX_FAILING, REPLAYED, UNKNOWN, WHY, Grade, Verdict
 from inspector.findings.answers import has_unpinned_mcp
 from inspector.protocol import betas
 from inspector.protocol.exchange import Capture

@@ -10,8 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from inspector.base.text import counted, safe
-from inspector.engine.fates import JUDGED
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import JUDGED, Verdict
 
 Dimension = Literal["model", "account", "behavior", "client", "file"]
 

@@ -5,8 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from inspector.engine.fates import JUDGED, REPLAYED, UNKNOWN, Fate
-from inspector.engine.verdict import Block, Verdict
+from inspector.engine.verdict import JUDGED, REPLAYED, UNKNOWN, Block, Fate, Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.protocol.answer import MODEL_MISMATCH
 

@@ -10,8 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.engine.engine import Engine
-from inspector.engine.fates import REPLAYED, UNKNOWN, Fate, Fates
-from inspector.engine.verdict import Block, Slot, Verdict
+from inspector.engine.verdict import REPLAYED, UNKNOWN, Block, Fate, Fates, Slot, Verdict
 from inspector.findings.edits import Edit
 from inspector.findings.steps import Step
 from inspector.fixes.draft import Draft, Rewrite, texts

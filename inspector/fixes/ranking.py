@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from inspector.findings.causes import fix_names
 from inspector.findings.finding import Finding
 from inspector.fixes.catalog import AUTOMATIC, fixes_for

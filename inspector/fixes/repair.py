@@ -16,8 +16,7 @@ from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests
 from inspector.engine.blocks import is_usable
 from inspector.engine.engine import Analysis, Engine
-from inspector.engine.fates import FAILING, REPLAYED, UNKNOWN, WHY
-from inspector.engine.verdict import Grade, Verdict
+from inspector.engine.verdict import FAILING, REPLAYED, UNKNOWN, WHY, Grade, Verdict
 from inspector.findings.conclusion import Status
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.edits import only_in

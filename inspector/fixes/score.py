@@ -8,8 +8,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from inspector.engine.fates import REPLAYED, UNKNOWN, Fate, Fates
-from inspector.engine.verdict import Block, Verdict
+from inspector.engine.verdict import REPLAYED, UNKNOWN, Block, Fate, Fates, Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.library.thinking import is_refused_for_another_reason, refused_by_answer

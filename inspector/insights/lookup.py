@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from inspector.base.json import text_at
 from inspector.engine.evidence import is_folded
-from inspector.engine.fates import PREFIX_FAILING, Fate, Fates
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import PREFIX_FAILING, Fate, Fates, Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.protocol.answer import ApiError, read_pasted
 from inspector.protocol.exchange import AWS_REQUEST_ID, REQUEST_ID

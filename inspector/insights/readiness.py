@@ -7,8 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from inspector.base.text import counted
-from inspector.engine.fates import REPLAYED
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import REPLAYED, Verdict
 from inspector.findings.causes import Habit, causes
 from inspector.findings.conclusion import Conclusion
 from inspector.findings.diagnosis import Diagnosis

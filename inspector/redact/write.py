@@ -19,8 +19,7 @@ from inspector.capture.http.routes import known_client
 from inspector.capture.load import load
 from inspector.capture.native_writer import exchange_line
 from inspector.engine.blocks import is_damaged_copy
-from inspector.engine.fates import Fate
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import Fate, Verdict
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.protocol.exchange import (
     DIAGNOSTIC,

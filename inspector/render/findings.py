@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from inspector.base.text import counted, safe
 from inspector.diff.model import Change, Diff, Stretch
-from inspector.engine.fates import FAILING
+from inspector.engine.verdict import FAILING
 from inspector.findings.causes import is_doubtful
 from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look

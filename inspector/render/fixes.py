@@ -9,7 +9,7 @@ from inspector.base.json import text_at
 from inspector.base.secrets import mask_credentials
 from inspector.base.text import counted, in_a_row, preview, safe
 from inspector.diff.model import Diff
-from inspector.engine.fates import UNKNOWN
+from inspector.engine.verdict import UNKNOWN
 from inspector.findings.causes import fix_names, is_harmless
 from inspector.findings.finding import Finding
 from inspector.findings.looks import text_of

@@ -8,8 +8,19 @@ from msgspec import Struct
 from inspector.base.json import JsonObject
 from inspector.base.text import preview, safe
 from inspector.engine.engine import Analysis
-from inspector.engine.fates import FAILING, REASONS, REPLAYED, UNKNOWN, WHY, Fates
-from inspector.engine.verdict import Account, Block, Outcome, Relation, Verdict
+from inspector.engine.verdict import (
+    FAILING,
+    REASONS,
+    REPLAYED,
+    UNKNOWN,
+    WHY,
+    Account,
+    Block,
+    Fates,
+    Outcome,
+    Relation,
+    Verdict,
+)
 from inspector.findings.answers import likely_reasons
 from inspector.findings.attribute import likely_edit
 from inspector.findings.conclusion import Conclusion, conclude

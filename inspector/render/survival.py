@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from itertools import groupby
 
-from inspector.engine.fates import PREFIX_FAILING, UNKNOWN, Fate
-from inspector.engine.verdict import Block, Verdict
+from inspector.engine.verdict import PREFIX_FAILING, UNKNOWN, Block, Fate, Verdict
 from inspector.render.lines import Line, Span
 
 

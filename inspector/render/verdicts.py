@@ -4,8 +4,7 @@ from itertools import islice
 
 from inspector.base.text import counted
 from inspector.engine.engine import Analysis
-from inspector.engine.fates import REPLAYED, Fate
-from inspector.engine.verdict import Block, Verdict
+from inspector.engine.verdict import REPLAYED, Block, Fate, Verdict
 from inspector.findings.answers import likely_reasons
 from inspector.findings.attribute import likely_edit
 from inspector.findings.conclusion import Conclusion

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from inspector.base.text import counted, preview
-from inspector.engine.fates import REPLAYED, UNKNOWN, WHY, Fate
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import REPLAYED, UNKNOWN, WHY, Fate, Verdict
 from inspector.findings.attribute import likely_edit
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.base.text import counted, in_a_row
-from inspector.engine.fates import WHY, Fate
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import WHY, Fate, Verdict
 from inspector.findings.causes import causes, is_doubtful
 from inspector.findings.conclusion import Standing, effects
 from inspector.findings.tally import is_refused

@@ -13,8 +13,7 @@ from inspector.base.text import counted, preview
 from inspector.capture.calls import Builder, Call
 from inspector.capture.formats.claude_code import drop_billing_stand_in
 from inspector.engine.engine import Analysis
-from inspector.engine.fates import FAILING, PREFIX_FAILING, REPLAYED, Fate
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import FAILING, PREFIX_FAILING, REPLAYED, Fate, Verdict
 from inspector.protocol import betas
 from inspector.protocol.answer import read_recorded
 from inspector.protocol.exchange import BETA, VERSION, Response

@@ -14,8 +14,7 @@ from inspector.base.json import JsonObject, dumps, object_at, text_at
 from inspector.base.text import preview
 from inspector.capture.calls import Builder, Call
 from inspector.capture.http.routes import ApiRoute, recognise_route
-from inspector.engine.fates import FAILING, PREFIX_FAILING, REASONS, Fate
-from inspector.engine.verdict import Slot, Verdict
+from inspector.engine.verdict import FAILING, PREFIX_FAILING, REASONS, Fate, Slot, Verdict
 from inspector.protocol import betas
 from inspector.protocol.answer import error_object
 from inspector.protocol.causes import Cause

@@ -2,7 +2,7 @@
 
 from inspector.capture.load import from_records
 from inspector.engine.engine import Engine, Options
-from inspector.engine.fates import FAILING, REASONS
+from inspector.engine.verdict import FAILING, REASONS
 
 
 def judge(records, **options):

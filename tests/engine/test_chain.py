@@ -4,8 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from inspector.engine.fates import Fate
-from inspector.engine.verdict import Flaw
+from inspector.engine.verdict import Fate, Flaw
 from tests.engine.judging import confirmed, fates, judge, outcomes, unanswered
 from tests.synthetic import Session, call, redacted, say, think
 

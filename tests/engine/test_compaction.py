@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from tests.engine.judging import confirmed, fates, judge, outcomes, unanswered
 from tests.synthetic import Session, call, say, system_message, think, tool, user
 

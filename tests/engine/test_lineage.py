@@ -3,7 +3,7 @@
 import pytest
 
 from inspector.capture.load import load
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from tests.engine.judging import analyse, confirmed, fates, judge, outcomes, results, without
 from tests.synthetic import Session, say, user
 

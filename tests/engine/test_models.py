@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from tests.engine.judging import confirmed, fates, judge, outcomes, unanswered, without
 from tests.synthetic import Session, call, say, think
 from tests.synthetic.api import FABLE_5_1, FABLE_5_2, OPUS_5, OPUS_5_5, SONNET_5_5

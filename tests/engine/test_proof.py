@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from inspector.capture.load import from_records, load
 from inspector.engine.engine import Engine, Options
-from inspector.engine.fates import Fate
-from inspector.engine.verdict import Grade
+from inspector.engine.verdict import Fate, Grade
 from tests.engine.gateway import gateway, logged, over_pods
 from tests.engine.judging import analyse, judge, outcomes, results
 from tests.synthetic import Session, call, random_session, say, think, user

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from tests.engine.judging import fates, judge, results, without
 from tests.synthetic import random_session, say
 from tests.synthetic.blocks import blocks_of

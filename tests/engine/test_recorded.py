@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from inspector.protocol.answer import read_error
 from tests.engine.judging import fates, judge, outcomes, unanswered
 from tests.synthetic import Session, system_message, user

@@ -7,7 +7,7 @@ import pytest
 
 from inspector.capture.load import from_records, load
 from inspector.engine.engine import Options
-from inspector.engine.fates import Fate
+from inspector.engine.verdict import Fate
 from tests.engine.judging import analyse, judge, outcomes
 from tests.synthetic import call, say, user
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import inspector
 from inspector.capture.load import from_records
-from inspector.engine.fates import JUDGED, REPLAYED, Fate, Fates
+from inspector.engine.verdict import JUDGED, REPLAYED, Fate, Fates
 from inspector.findings.conclusion import Standing, Status, conclude
 from inspector.findings.diagnosis import diagnose
 from inspector.protocol.exchange import Place, Problem, Refusal

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector.engine.fates import FAILING
+from inspector.engine.verdict import FAILING
 from inspector.findings.causes import causes
 from inspector.render.lines import cells
 from inspector.render.why import why_lines

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from inspector.engine.fates import FAILING, Fate, Fates
+from inspector.engine.verdict import FAILING, Fate, Fates
 from inspector.findings.conclusion import Status
 from inspector.fixes.ranking import Ranker
 from inspector.fixes.repair import repair

@@ -13,8 +13,7 @@ from inspector.base.json import object_at
 from inspector.base.sequences import shared_prefix
 from inspector.engine.blocks import is_usable
 from inspector.engine.evidence import named_slot
-from inspector.engine.fates import PREFIX_FAILING, Fate, Fates
-from inspector.engine.verdict import Block, Flaw, Turn, Verdict
+from inspector.engine.verdict import PREFIX_FAILING, Block, Fate, Fates, Flaw, Turn, Verdict
 from inspector.findings.looks import says_nothing_new
 from inspector.fixes.draft import Draft, Rewrite, lacks, texts
 from inspector.fixes.fix import Fix, Snippets, strip_snippets

@@ -14,8 +14,7 @@ from inspector.base.json import dumps, text_at
 from inspector.base.text import counted, preview
 from inspector.diff.model import Diff, Value
 from inspector.diff.requests import diff_requests, diff_wire
-from inspector.engine.fates import FAILING, REPLAYED
-from inspector.engine.verdict import Verdict
+from inspector.engine.verdict import FAILING, REPLAYED, Verdict
 from inspector.insights.lookup import request_id
 from inspector.protocol.exchange import Exchange
 from inspector.render.cells import HexColumn, Side, TextColumn, cropped

@@ -14,8 +14,7 @@ from textual.binding import BindingType
 from inspector.base.json import JsonObject, text_at
 from inspector.base.secrets import mask_credentials
 from inspector.base.text import counted, preview, safe, visible
-from inspector.engine.fates import WHY, Fate
-from inspector.engine.verdict import Block, Slot
+from inspector.engine.verdict import WHY, Block, Fate, Slot
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.protocol.normal import THINKING_TYPES
