@@ -16,7 +16,7 @@ from inspector.cli.output import warn
 from inspector.engine.engine import Options
 from inspector.findings.conclusion import NextStep
 from inspector.findings.diagnosis import Diagnosis, diagnose
-from inspector.findings.splits import Dimension
+from inspector.findings.tally import Dimension
 from inspector.protocol.answer import answered_with, read_pasted
 from inspector.protocol.exchange import Problem
 from inspector.render.lines import Line, Span

@@ -27,7 +27,7 @@ from inspector.cli.arguments import (
 from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
-from inspector.findings.splits import Dimension
+from inspector.findings.tally import Dimension
 from inspector.insights.cost import capture_cost, request_cost
 from inspector.insights.groups import groups_by
 from inspector.insights.lookup import Match, find_requests

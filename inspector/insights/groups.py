@@ -10,8 +10,7 @@ from inspector.engine.verdict import Outcome, Verdict
 from inspector.findings.conclusion import Conclusion
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import WORST_FIRST, Breaks, Finding
-from inspector.findings.splits import KEY_OF, Dimension
-from inspector.findings.tally import observed_effect
+from inspector.findings.tally import KEY_OF, Dimension, observed_effect
 from inspector.protocol.answer import ApiError, read_error
 from inspector.protocol.causes import Cause
 from inspector.protocol.exchange import Place

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from inspector.base.text import counted, safe
 from inspector.engine.verdict import Outcome
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.splits import Dimension, Namer, as_captured
+from inspector.findings.tally import Dimension, Namer, as_captured
 from inspector.insights.cost import Spend, spend
 from inspector.insights.groups import CauseGroup, Group
 from inspector.render.findings import severity

@@ -27,8 +27,7 @@ from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look
-from inspector.findings.splits import Dimension
-from inspector.findings.tally import repeats_blocks
+from inspector.findings.tally import Dimension, repeats_blocks
 from inspector.insights.cost import spend
 from inspector.insights.frameworks import Advice, advise
 from inspector.insights.groups import groups_by

@@ -12,7 +12,7 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.conclusion import conclude, to_repair
 from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.findings.finding import Finding
-from inspector.findings.splits import Contrast
+from inspector.findings.tally import Contrast
 from inspector.fixes.ranking import Ranker, Ranking
 from inspector.fixes.repair import Repair, repair
 from inspector.fixes.whatif import WhatIf

@@ -9,7 +9,7 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.answers import likely_reasons
 from inspector.findings.conclusion import Standing
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.splits import Dimension
+from inspector.findings.tally import Dimension
 from inspector.insights.cost import CaptureCost
 from inspector.insights.groups import ErrorGroup, error_groups, groups_by
 from inspector.protocol.causes import Cause

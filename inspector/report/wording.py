@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from inspector.base.sequences import shared_prefix
 from inspector.base.text import preview, safe
 from inspector.engine.verdict import Verdict
+from inspector.findings.answers import content_free_notes
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding, no_evidence
-from inspector.findings.notes import content_free_notes
-from inspector.findings.splits import KEY_OF, Dimension
+from inspector.findings.tally import KEY_OF, Dimension
 from inspector.fixes.ranking import RankedFix
 from inspector.fixes.repair import Repair
 from inspector.insights.lookup import request_id

@@ -9,7 +9,7 @@ from msgspec import Struct
 from inspector.base.errors import InputError
 from inspector.base.files import check_output, create_output
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.splits import Dimension
+from inspector.findings.tally import Dimension
 from inspector.render.lines import plain_text
 from inspector.report.document import Paragraph, Part
 from inspector.report.facts import Facts

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from inspector.capture.load import from_records
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import diagnose
-from inspector.findings.splits import Dimension
+from inspector.findings.tally import Dimension
 from inspector.render.lines import Span
 from inspector.render.tables import Column, Table
 from inspector.report.document import Heading, Items, Paragraph

@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from inspector.base.text import counted, safe
 from inspector.findings.causes import causes
-from inspector.findings.splits import KEY_OF, as_captured
+from inspector.findings.tally import KEY_OF, as_captured
 from inspector.insights.cost import Miss, capture_cost, request_cost
 from inspector.insights.groups import Group, cause_groups, conversation_groups, groups_by
 from inspector.insights.readiness import readiness
