@@ -11,8 +11,13 @@ from inspector.base.errors import InputError
 from inspector.base.json import MAX_NESTING, TOO_DEEP, JsonObject
 from inspector.findings.causes import causes
 from inspector.protocol.answer import ApiError, read_error
-from inspector.redact.pseudonyms import Pseudonyms, Texts
-from inspector.redact.vocabulary import DIAGNOSTIC_TERMS, ERROR_PHRASES, TELLING_WORDS
+from inspector.redact.pseudonyms import (
+    DIAGNOSTIC_TERMS,
+    ERROR_PHRASES,
+    TELLING_WORDS,
+    Pseudonyms,
+    Texts,
+)
 
 _INDEX = r"\.[0-9]{1,6}(?![0-9])"
 _PATH = rf"messages{_INDEX}(?:\.content{_INDEX})?"
