@@ -11,7 +11,7 @@ import pytest
 
 import inspector
 from inspector.capture.http.response import read_answer
-from inspector.serve.schemas import example
+from inspector.serve.replies import example
 from tests.serve.rehearsing import BINDING, Agent, post
 from tests.synthetic import Api
 from tests.synthetic.blocks import THINKING, system_message, tool, user
