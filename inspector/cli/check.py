@@ -29,10 +29,9 @@ from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.findings.tally import Dimension
 from inspector.insights.cost import capture_cost, request_cost
-from inspector.insights.groups import groups_by
-from inspector.insights.lookup import Match, find_requests
 from inspector.insights.readiness import readiness
 from inspector.insights.source_search import find_sources
+from inspector.insights.triage import Match, find_requests, groups_by
 from inspector.render.check import Sources, check_lines, shown_findings
 from inspector.render.groups import group_table, spend_table
 from inspector.render.insights import ESTIMATES, capture_cost_lines, readiness_lines

@@ -7,7 +7,7 @@ from inspector.engine.verdict import Outcome
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.tally import Dimension, Namer, as_captured
 from inspector.insights.cost import Spend, spend
-from inspector.insights.groups import CauseGroup, Group
+from inspector.insights.triage import CauseGroup, Group
 from inspector.render.findings import severity
 from inspector.render.insights import money
 from inspector.render.lines import Role, Span

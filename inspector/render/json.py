@@ -30,7 +30,7 @@ from inspector.findings.looks import Look
 from inspector.findings.tally import Dimension, repeats_blocks
 from inspector.insights.cost import spend
 from inspector.insights.frameworks import Advice, advise
-from inspector.insights.groups import groups_by
+from inspector.insights.triage import groups_by
 from inspector.render.cells import Excerpt, excerpts
 from inspector.render.findings import is_withheld
 from inspector.render.verdicts import origin_grade

@@ -7,8 +7,8 @@ from inspector.findings.causes import causes, is_harmless
 from inspector.findings.finding import Finding
 from inspector.fixes.ranking import RankedFix
 from inspector.insights.cost import Loss
-from inspector.insights.groups import CauseGroup
 from inspector.insights.source_search import SourceLine
+from inspector.insights.triage import CauseGroup
 from inspector.protocol.answer import is_pasted
 from inspector.render.cells import excerpts
 from inspector.render.findings import look_sentences, severity

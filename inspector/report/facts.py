@@ -18,9 +18,9 @@ from inspector.fixes.repair import Repair, repair
 from inspector.fixes.whatif import WhatIf
 from inspector.insights.cost import CaptureCost, capture_cost
 from inspector.insights.frameworks import Advice, advise
-from inspector.insights.groups import CauseGroup, cause_groups
 from inspector.insights.readiness import Readiness, readiness
 from inspector.insights.source_search import find_sources
+from inspector.insights.triage import CauseGroup, cause_groups
 from inspector.protocol.exchange import Capture
 from inspector.report.wording import ContentFree, Quoting, Wording
 

@@ -8,7 +8,7 @@ from inspector.findings.causes import causes, is_doubtful
 from inspector.findings.conclusion import Standing, effects
 from inspector.findings.tally import is_refused
 from inspector.insights.cost import spend
-from inspector.insights.groups import CauseGroup, error_groups, groups_by
+from inspector.insights.triage import CauseGroup, error_groups, groups_by
 from inspector.protocol.answer import ErrorKind, blamed_cause, read_error
 from inspector.protocol.betas import BINDING_CONTROLS
 from inspector.protocol.causes import Cause

@@ -11,7 +11,7 @@ from inspector.findings.conclusion import Standing
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.tally import Dimension
 from inspector.insights.cost import CaptureCost
-from inspector.insights.groups import ErrorGroup, error_groups, groups_by
+from inspector.insights.triage import ErrorGroup, error_groups, groups_by
 from inspector.protocol.causes import Cause
 from inspector.render.explain import questions
 from inspector.render.groups import group_table, spend_table

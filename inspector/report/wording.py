@@ -20,7 +20,7 @@ from inspector.findings.finding import Finding, no_evidence
 from inspector.findings.tally import KEY_OF, Dimension
 from inspector.fixes.ranking import RankedFix
 from inspector.fixes.repair import Repair
-from inspector.insights.lookup import request_id
+from inspector.insights.triage import request_id
 from inspector.protocol.exchange import Place, Problem
 from inspector.redact.fields import redact_error
 from inspector.redact.pseudonyms import is_public

@@ -11,7 +11,7 @@ from inspector.capture.sources import STDIN
 from inspector.findings.causes import causes
 from inspector.findings.conclusion import Conclusion, Standing
 from inspector.findings.tally import Tally
-from inspector.insights.groups import CauseGroup
+from inspector.insights.triage import CauseGroup
 from inspector.protocol.answer import Pasted
 from inspector.render.lines import Line, Span, cells
 from inspector.render.tables import shortened

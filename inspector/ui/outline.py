@@ -14,7 +14,7 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.conclusion import conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.insights.cost import recorded_usage
-from inspector.insights.groups import CauseGroup, cause_groups
+from inspector.insights.triage import CauseGroup, cause_groups
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Model
 from inspector.protocol.normal import MEDIA_TYPES

@@ -15,7 +15,7 @@ from inspector.base.text import counted, preview
 from inspector.diff.model import Diff, Value
 from inspector.diff.requests import diff_requests, diff_wire
 from inspector.engine.verdict import FAILING, REPLAYED, Verdict
-from inspector.insights.lookup import request_id
+from inspector.insights.triage import request_id
 from inspector.protocol.exchange import Exchange
 from inspector.render.cells import HexColumn, Side, TextColumn, cropped
 from inspector.render.change import DiffOptions, offset_label

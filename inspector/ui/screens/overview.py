@@ -12,8 +12,8 @@ from inspector.base.text import counted, safe
 from inspector.findings.causes import causes
 from inspector.findings.tally import KEY_OF, as_captured
 from inspector.insights.cost import Miss, capture_cost, request_cost
-from inspector.insights.groups import Group, cause_groups, conversation_groups, groups_by
 from inspector.insights.readiness import readiness
+from inspector.insights.triage import Group, cause_groups, conversation_groups, groups_by
 from inspector.protocol.exchange import Capture
 from inspector.render.groups import cause_table, conversation_table, group_table, spend_table
 from inspector.render.insights import (

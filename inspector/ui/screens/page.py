@@ -56,7 +56,7 @@ class Page(BaseScreen[T]):
 
     def requests_named(self, text: str) -> list[int]:
         """Runs in another thread."""
-        from inspector.insights.lookup import find_requests
+        from inspector.insights.triage import find_requests
 
         shown = self.document.shown
         found = find_requests(shown.diagnosis, text, numbers=text[:1] == "#") if shown else []
