@@ -33,13 +33,17 @@ from inspector.insights.readiness import readiness
 from inspector.insights.source_search import find_sources
 from inspector.insights.triage import Match, find_requests, groups_by
 from inspector.render.check import Sources, check_lines, shown_findings
-from inspector.render.groups import group_table, spend_table
-from inspector.render.insights import ESTIMATES, capture_cost_lines, readiness_lines
+from inspector.render.insights import (
+    ESTIMATES,
+    capture_cost_lines,
+    group_table,
+    readiness_lines,
+    spend_table,
+)
 from inspector.render.json import as_json, finding_result, groups_json
 from inspector.render.lines import Line, Span, spaced, wrap_all
 from inspector.render.tables import table_lines
-from inspector.render.verdicts import verdict_line
-from inspector.render.why import why_lines
+from inspector.render.verdicts import verdict_line, why_lines
 
 EXAMPLES = """\
   thinking-inspector check session.jsonl

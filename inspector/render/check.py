@@ -12,7 +12,7 @@ from inspector.findings.finding import Finding, worst_first
 from inspector.insights.source_search import FindingSource
 from inspector.insights.triage import ErrorGroup, cause_groups, error_groups, groups_by
 from inspector.render.findings import brief_line, finding_lines
-from inspector.render.groups import cause_table, group_table
+from inspector.render.insights import cause_table, group_table
 from inspector.render.lines import Line, Span, more_lines, spaced, wrap_all
 from inspector.render.tables import Column, table_lines
 from inspector.render.verdicts import (

@@ -14,18 +14,27 @@ from inspector.insights.cost import CaptureCost
 from inspector.insights.triage import ErrorGroup, error_groups, groups_by
 from inspector.protocol.causes import Cause
 from inspector.render.explain import questions
-from inspector.render.groups import group_table, spend_table
 from inspector.render.insights import (
     ENFORCED_TITLE,
     ESTIMATES,
     STATES,
+    group_table,
     loss_text,
     miss_title,
+    spend_table,
     total_text,
 )
 from inspector.render.lines import Line, Span, plain_text
-from inspector.render.survival import GLYPHS, MEANINGS, SurvivalMap
-from inspector.render.verdicts import account_label, guess_lines, predicted, recorded, verdict_line
+from inspector.render.verdicts import (
+    GLYPHS,
+    MEANINGS,
+    SurvivalMap,
+    account_label,
+    guess_lines,
+    predicted,
+    recorded,
+    verdict_line,
+)
 from inspector.report.causes import causes_section, repair_section
 from inspector.report.document import (
     Items,

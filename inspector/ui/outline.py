@@ -19,8 +19,7 @@ from inspector.protocol.causes import Cause
 from inspector.protocol.models import Model
 from inspector.protocol.normal import MEDIA_TYPES
 from inspector.protocol.request import Message
-from inspector.render.survival import SurvivalMap
-from inspector.render.verdicts import account_label, predicted, recorded
+from inspector.render.verdicts import SurvivalMap, account_label, predicted, recorded
 
 _TEXT_FIELDS = {"text": "text", "thinking": "thinking", "compaction": "content"}
 _QUOTE = 32

@@ -2,7 +2,7 @@ import pytest
 
 from inspector.findings.conclusion import conclude
 from inspector.insights.triage import cause_groups, conversation_groups, error_groups, groups_by
-from inspector.render.groups import group_table
+from inspector.render.insights import group_table
 from tests.cli.running import checked, run
 from tests.insights.diagnosing import SAMPLES, diagnosed, edited_system, opened
 from tests.synthetic import Session, tool

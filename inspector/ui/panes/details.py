@@ -21,7 +21,7 @@ from inspector.render.cells import HexColumn, Side, TextColumn, cropped
 from inspector.render.change import DiffOptions, offset_label
 from inspector.render.diff import DiffRows
 from inspector.render.lines import LazyLines, Line, Span, plain_text, wrap_all
-from inspector.render.why import why_lines
+from inspector.render.verdicts import why_lines
 from inspector.ui import keys
 from inspector.ui.base import reason
 from inspector.ui.panes.pane import FoldingPane, Pane, Selection, sentences

@@ -21,8 +21,7 @@ from inspector.protocol.normal import THINKING_TYPES
 from inspector.protocol.request import Message, tool_name
 from inspector.render.diff import WITHHELD
 from inspector.render.lines import LazyLines, Line, Role, Span, cells, plain_text, wrap
-from inspector.render.survival import GLYPHS, CellState, states
-from inspector.render.verdicts import origin_grade
+from inspector.render.verdicts import GLYPHS, CellState, origin_grade, states
 from inspector.ui import keys
 from inspector.ui.outline import block_label, block_text, json_text
 from inspector.ui.panes.pane import FoldingPane, Selection

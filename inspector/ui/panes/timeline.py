@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from textual.message import Message
 
 from inspector.render.lines import Line, Span
-from inspector.render.survival import CellState, states
+from inspector.render.verdicts import CellState, states
 from inspector.ui import keys
 from inspector.ui.outline import Outline, Simulation
 from inspector.ui.panes.timeline_rows import TimelineRows, timeline_order

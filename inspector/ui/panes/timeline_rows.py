@@ -14,9 +14,8 @@ from inspector.insights.cost import request_cost
 from inspector.render.cells import cropped
 from inspector.render.insights import money
 from inspector.render.lines import LazyLines, Line, Role, Span, plain_text
-from inspector.render.survival import GLYPHS, CellState
 from inspector.render.tables import told_apart
-from inspector.render.verdicts import predicted, recorded
+from inspector.render.verdicts import GLYPHS, CellState, predicted, recorded
 from inspector.ui.outline import Outline, Simulation, opening, turn_summary
 
 MARK = "◆"

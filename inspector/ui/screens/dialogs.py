@@ -17,7 +17,7 @@ from inspector.engine.engine import Options
 from inspector.findings.diagnosis import Diagnosis
 from inspector.protocol.models import Model
 from inspector.render.lines import Line, Span, spaced, wrap_all
-from inspector.render.survival import GLYPHS, MEANINGS
+from inspector.render.verdicts import GLYPHS, MEANINGS
 from inspector.report.write import ReportOptions, format_of, write_report
 from inspector.settings import settings_path
 from inspector.ui import keys

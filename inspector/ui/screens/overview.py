@@ -15,13 +15,16 @@ from inspector.insights.cost import Miss, capture_cost, request_cost
 from inspector.insights.readiness import readiness
 from inspector.insights.triage import Group, cause_groups, conversation_groups, groups_by
 from inspector.protocol.exchange import Capture
-from inspector.render.groups import cause_table, conversation_table, group_table, spend_table
 from inspector.render.insights import (
     ESTIMATES,
     capture_cost_lines,
+    cause_table,
+    conversation_table,
+    group_table,
     miss_title,
     money,
     readiness_lines,
+    spend_table,
 )
 from inspector.render.lines import LazyLines, Line, Span, cells, plain_text, wrap, wrap_all
 from inspector.render.tables import Column, Table, table_lines
