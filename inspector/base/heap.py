@@ -1,8 +1,22 @@
 """Keeps Python's cycle collector from going over a capture again and again."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
+
+def collect_rarely() -> None:
+    """For a process of our own, where nearly all that is allocated lives to the end."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
+
+def freeze_heap() -> None:
+    """Exempts all that is alive now from later passes."""
+    gc.freeze()
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The arguments that commands share, and what they stand for."""
 
-import gc
 import os
 import shlex
 from argparse import Action, ArgumentParser, Namespace
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from inspector.base.errors import InputError
-from inspector.base.heap import growing_heap
+from inspector.base.heap import freeze_heap, growing_heap
 from inspector.base.text import safe
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.cli.output import warn
@@ -123,7 +122,7 @@ def diagnose_paths(arguments: Namespace, *, keep_stdin: bool = False) -> Diagnos
         if (error := getattr(arguments, "error", None)) is not None:
             capture = answered_with(capture, error_text(error), getattr(arguments, "request", None))
         diagnosis = diagnose(capture, options)
-        gc.freeze()
+        freeze_heap()
     return diagnosis
 
 

@@ -1,8 +1,6 @@
 """Chooses a command and runs it. Only that command's module is imported."""
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import sys
@@ -13,6 +11,7 @@ from typing import Any
 
 from inspector import __version__
 from inspector.base.errors import InputError
+from inspector.base.heap import collect_rarely
 from inspector.base.text import closest
 from inspector.cli.output import warn
 
@@ -42,13 +41,10 @@ _EXAMPLES = """\
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 _ROOM_TO_EXPLAIN = 8 << 20
 """Held back, untouched, so that there is memory left to say that it ran out."""
-_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Nearly all that we allocate lives to the end, so the collector's passes would find nothing.
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    collect_rarely()
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in (*COMMANDS, "-h", "--help", "--version"):
         if words and (meant := _command_meant(words[0])):
