@@ -13,13 +13,12 @@ import pytest
 
 import inspector
 from inspector.cli.main import COMMANDS
-from inspector.protocol.models import built_in_catalog
 from inspector.settings import PATH_VARIABLE
 from tests.cli.running import checked, run
+from tests.pages import MARKED, PAGES, PARTS, regenerated
 from tests.shared import ROOT
 from tests.synthetic import Session
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -175,33 +174,11 @@ def test_the_readme_is_short():
     assert len(PAGES[0].read_text("utf-8").splitlines()) <= 140
 
 
-def families_named(words):
-    """Such as "Fable 5, 5.1 and 5.2, both 5.6 models"."""
-    words = words.replace("both 5.6 models", "Opus 5.6, Sonnet 5.6")
-    named, line = set(), ""
-    for name, version in re.findall(r"(?:([A-Z]\w+) )?(\d[\d.]*)", words):
-        line = name.lower() or line
-        named.add(f"{line}-{version.replace('.', '-')}")
-    return named
+@each_page
+def test_generated_parts_are_up_to_date(page):
+    assert page.read_text("utf-8") == regenerated(page), "run: python -m tests.pages"
 
 
-def test_each_model_has_a_true_row_in_the_table_of_models():
-    catalog = built_in_catalog()
-    section = (ROOT / "docs/verdicts.md").read_text("utf-8").split("## Models")[1].split("\n## ")[0]
-    cells = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| ")][1:]
-    rows = {
-        "legacy" if made_by.strip() == "older" else min(families_named(made_by)): rest
-        for made_by, *rest in cells
-    }
-    # Too little is published of Mythos Preview for a row, so it has a sentence.
-    models = [each for each in catalog.listed() if each.family != "mythos-preview"]
-    assert set(rows) == {each.family for each in models}
-    for model in models:
-        checks, enforced, read_by = map(str.strip, rows[model.family])
-        assert checks == ("yes" if model.checks_prefix else "no"), model.id
-        on = "any" if model.always_enforces else "new" if model.checks_prefix else ""
-        for_model = enforced.split("; ")[-1 if "mythos" in model.id else 0]
-        assert for_model.partition(" ")[0] == on, model.id
-        readers = {each.family for each in models if catalog.reads(each, model)}
-        named = set(rows) if read_by == "all" else families_named(read_by)
-        assert named | {model.family} == readers, model.id
+def test_each_generated_part_stands_on_one_page():
+    marked = [name for page in PAGES for _, name, _ in MARKED.findall(page.read_text("utf-8"))]
+    assert sorted(marked) == sorted(PARTS)

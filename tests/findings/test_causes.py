@@ -8,7 +8,6 @@ from inspector.findings.causes import CauseFacts, Habit, Idiom, Section, causes
 from inspector.fixes.catalog import FIXES
 from inspector.insights.source_search import IDIOMS
 from inspector.protocol.causes import Cause
-from tests.findings import causes_page
 from tests.shared import ROOT
 
 
@@ -32,7 +31,7 @@ def test_every_habit_idiom_and_section_is_in_use():
     rows = causes().values()
     assert {habit for row in rows for habit in row.habits} == set(Habit)
     assert {row.idiom for row in rows} - {None} == set(IDIOMS) == set(get_args(Idiom))
-    assert set(causes_page.HEADINGS) == set(get_args(Section))
+    assert {row.section for row in rows} == set(get_args(Section))
 
 
 @pytest.mark.parametrize(
@@ -44,8 +43,3 @@ def test_an_incomplete_or_misspelt_row_does_not_load(change):
     assert msgspec.convert(row, CauseFacts)
     with pytest.raises(msgspec.ValidationError):
         msgspec.convert(row | change, CauseFacts)
-
-
-def test_the_docs_are_up_to_date():
-    written = causes_page.PAGE.read_text("utf-8")
-    assert written == causes_page.page(), "run: python -m tests.findings.causes_page"

@@ -12,7 +12,6 @@ from inspector.render.lines import plain_text
 from inspector.ui.panes.fix_choices import Details
 from tests.cli.running import checked, run
 from tests.insights.diagnosing import diagnosed
-from tests.insights.frameworks_page import PAGE, page
 from tests.shared import ROOT
 from tests.synthetic import Session
 
@@ -249,7 +248,3 @@ def test_the_versions_named_are_those_that_the_proofs_install():
     assert {
         "==".join(pin) for each in frameworks().values() for pin in each.packages.items()
     } <= pins
-
-
-def test_the_docs_page_is_that_of_the_recipes():
-    assert PAGE.read_text("utf-8") == page(), "run python -m tests.insights.frameworks_page"

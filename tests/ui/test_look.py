@@ -8,7 +8,6 @@ from inspector.base.errors import InputError
 from inspector.settings import Settings
 from inspector.ui.app import InspectorApp
 from tests.synthetic import Session
-from tests.ui import keys_page
 from tests.ui.driving import LARGE, SAMPLES, SMALL, User, opened
 
 SCENES = {
@@ -122,7 +121,3 @@ async def test_a_key_that_is_set_replaces_the_default_also_in_hints():
 def test_a_wrong_setting_is_refused_with_its_place(settings, message):
     with pytest.raises(InputError, match=rf"settings\.toml: {message}"):
         InspectorApp(settings=settings)
-
-
-def test_the_key_tables_in_the_manual_are_up_to_date():
-    assert keys_page.PAGE.read_text("utf-8") == keys_page.page(), "python -m tests.ui.keys_page"

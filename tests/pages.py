@@ -1,0 +1,224 @@
+"""Writes the generated parts of the docs from their sources: `python -m tests.pages`.
+
+A part is what a page holds between `<!-- generated: NAME -->` and `<!-- end -->`. The function of
+that name in this module yields its paragraphs.
+"""
+
+import re
+from itertools import groupby
+from typing import get_args
+
+from inspector.base.text import in_a_row
+from inspector.capture.load import from_records
+from inspector.findings.causes import Section, causes
+from inspector.insights.frameworks import frameworks
+from inspector.protocol.models import Feature, built_in_catalog, obstacle, refusal
+from inspector.ui import keys
+from tests.shared import ROOT
+from tests.synthetic import Session
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MARKED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+PARTS = {}
+
+
+def part(paragraphs):
+    PARTS[paragraphs.__name__] = paragraphs
+    return paragraphs
+
+
+def regenerated(page):
+    def written(match):
+        opening, name, end = match.groups()
+        return "\n".join((opening, *(f"{each}\n" for each in PARTS[name]()), end))
+
+    return MARKED.sub(written, page.read_text("utf-8"))
+
+
+def table(headings, rows):
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (headings, *rows))
+    return "\n".join((head, "|---" * len(headings) + "|", *body))
+
+
+def code(names, between=", "):
+    return between.join(f"`{name}`" for name in names)
+
+
+@part
+def key_tables():
+    # The help starts with the keys of single panes, and a manual with those that work everywhere.
+    for title, bindings in reversed(keys.sections().items()):
+        rows = [
+            (code(keys.keys_of(each, {}), " "), each.tooltip, f"`{each.id}`") for each in bindings
+        ]
+        yield f"### {title}"
+        yield table(("Key", "Does", "Id"), rows)
+
+
+CAUSE_HEADINGS = {
+    "preamble": "Edits to system and tools",
+    "history": "Edits to the history",
+    "blocks": "The blocks themselves",
+    "outside": "Outside the request",
+    "harmless": "No block is known to fail",
+    "malformed": "Malformed requests",
+}
+
+
+@part
+def cause_tables():
+    def row(cause, facts):
+        is_name = "_" in facts.title.split()[0]
+        title = facts.title if is_name else facts.title[0].upper() + facts.title[1:]
+        return (
+            f"`{cause}`",
+            title,
+            f"`{facts.breaks}`",
+            code(facts.fixes) or f"None. {facts.no_fix}",
+        )
+
+    for section in get_args(Section):
+        rows = [row(*each) for each in causes().items() if each[1].section == section]
+        yield f"## {CAUSE_HEADINGS[section]}"
+        yield table(("Cause", "What happened", "Breaks at worst", "Its own fixes"), rows)
+
+
+@part
+def framework_sections():
+    by_name = sorted(frameworks().values(), key=lambda each: each.name.lower())
+    yield " · ".join(f"[{each.name}](#{each.name.lower().replace(' ', '-')})" for each in by_name)
+    for framework in by_name:
+        versions = [f"`{name}` {version}" for name, version in framework.packages.items()]
+        yield f"## {framework.name}"
+        yield f"Tested with {in_a_row(versions)}. {framework.note}".strip()
+        if framework.safe:
+            yield "These keep all thinking:"
+            yield "\n".join(f"- {each}" for each in framework.safe.values())
+        yield f"### What loses thinking in {framework.name}"
+        yield from features_that_lose_thinking(framework)
+
+
+def features_that_lose_thinking(framework):
+    """Neighbours with the same cures share them, and no code is shown twice."""
+    shown_for = {}
+    for cures, group in groupby(framework.recipes.values(), lambda each: each.cures):
+        recipes = list(group)
+        for each in recipes:
+            did = each.did.replace(" this ", " a ")
+            yield f"**{each.feature}** {did} ({code(each.causes)}). {each.no_cure}".strip()
+        for index, key in enumerate(cures):
+            cure = framework.cures[key]
+            if key in shown_for:
+                yield f"Use the code for **{shown_for[key]}**, above."
+                continue
+            shown_for[key] = recipes[0].feature
+            lead = "If the model or the platform lacks that, this is left." if index else ""
+            yield " ".join(filter(None, (lead, cure.loses, f"{cure.advice}:")))
+            yield f"```{framework.language}\n{cure.code}```"
+
+
+@part
+def model_table():
+    catalog = built_in_catalog()
+    families = {}
+    for model in catalog.listed():
+        families.setdefault(model.family, []).append(model)
+
+    def enforced_on(model):
+        if not model.checks_prefix:
+            return "no check"
+        return "any account" if model.always_enforces else "new accounts"
+
+    def said_of(models, fact):
+        """What holds for the first of a family, and then for each that differs."""
+        usual = fact(models[0])
+        others = [f"{fact(each)} for `{each.name}`" for each in models if fact(each) != usual]
+        return "; ".join((usual, *others))
+
+    def read_by(producer):
+        reads = {name: catalog.reads(models[0], producer) for name, models in families.items()}
+        del reads[producer.family]
+        yes, no, unpublished = (
+            [name for name in reads if reads[name] is answer] for answer in (True, False, None)
+        )
+        if len(unpublished) > len(yes + no):
+            return f"{code(yes)}. Not by {code(no)}, and unpublished for the rest"
+        return code(yes) or "none"
+
+    def row(name, models):
+        tied = said_of(models, lambda each: "yes" if each.account_bound else "no")
+        return f"`{name}`", said_of(models, enforced_on), tied, read_by(models[0])
+
+    headings = ("Family", "Prefix check enforced on", "Tied to the account", "Also read by")
+    yield table(headings, [row(*each) for each in families.items()])
+    yield " ".join(
+        f"`{name}` includes {code(others)}."
+        for name, models in families.items()
+        if (others := [each.name for each in models if each.name != name])
+    )
+
+
+FEATURE_TITLES = {
+    Feature.SYSTEM_MESSAGES: "System messages",
+    Feature.TOOL_CHANGES: "Tool changes by name",
+    Feature.INLINE_TOOLS: "Inline tool definitions",
+    Feature.MESSAGE_EFFORT: "Effort on a message",
+    Feature.THRESHOLD_COMPACTION: "Threshold compaction",
+    Feature.ON_DEMAND_COMPACTION: "On-demand compaction",
+    Feature.CONTEXT_EDITING: "Context editing",
+    Feature.BINDING_CONTROLS: "`block_binding`",
+}
+PLATFORM_TITLES = {
+    "claude": "Claude API",
+    "foundry": "Foundry",
+    "vertex": "Google Cloud",
+    "bedrock_messages": "Bedrock Messages",
+    "bedrock": "InvokeModel",
+    "bedrock_converse": "Converse",
+}
+
+
+@part
+def feature_tables():
+    models = built_in_catalog().listed()
+    sent_to = {
+        platform: from_records(Session(platform=platform).turns(1).records).exchanges[0]
+        for platform in PLATFORM_TITLES
+    }
+
+    def having(feature):
+        return [each for each in models if not obstacle(feature, each, sent_to["claude"])]
+
+    def named(some):
+        if some == models:
+            return "All"
+        if all(each in some for each in models if each.checks_prefix):
+            others = code(each.name for each in some if not each.checks_prefix)
+            return f"All with a prefix check, and {others}"
+        return code(each.name for each in some)
+
+    def offered(feature, exchange):
+        refused = [each for each in having(feature) if refusal(feature, each, exchange)]
+        if refused:
+            return "no" if refused == having(feature) else f"not {named(refused)}"
+        return "unsure" if obstacle(feature, having(feature)[0], exchange) else "yes"
+
+    rows = [
+        (FEATURE_TITLES[feature], *(offered(feature, each) for each in sent_to.values()))
+        for feature in Feature
+    ]
+    yield table(("Feature", *PLATFORM_TITLES.values()), rows)
+    rows = [
+        (", ".join(FEATURE_TITLES[each] for each in features), named(takers))
+        for takers, features in groupby(Feature, having)
+    ]
+    optional = [each for each in models if each.checks_prefix and not each.always_thinks]
+    rows.append(("Turning thinking off, on a model with a prefix check", named(optional)))
+    yield table(("Feature", "Models that have it"), rows)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        if (text := regenerated(page)) != page.read_text("utf-8"):
+            page.write_text(text, "utf-8")
+            print(f"Wrote {page.relative_to(ROOT)}")
