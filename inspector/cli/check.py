@@ -28,11 +28,11 @@ from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.findings.tally import Dimension
-from inspector.insights.cost import capture_cost, request_cost
+from inspector.insights.cost import capture_cost, request_cost, spend
 from inspector.insights.readiness import readiness
 from inspector.insights.source_search import find_sources
 from inspector.insights.triage import Match, find_requests, groups_by
-from inspector.render.check import Sources, check_lines, shown_findings
+from inspector.render.check import Sources, check_lines, shown_findings, why_lines
 from inspector.render.insights import (
     ESTIMATES,
     capture_cost_lines,
@@ -40,10 +40,10 @@ from inspector.render.insights import (
     readiness_lines,
     spend_table,
 )
-from inspector.render.json import as_json, finding_result, groups_json
+from inspector.render.json import as_json, finding_result
 from inspector.render.lines import Line, Span, spaced, wrap_all
 from inspector.render.tables import table_lines
-from inspector.render.verdicts import verdict_line, why_lines
+from inspector.render.verdicts import verdict_line
 
 EXAMPLES = """\
   thinking-inspector check session.jsonl
@@ -158,7 +158,7 @@ def _match_line(diagnosis: Diagnosis, match: Match) -> Line:
 def _json(diagnosis: Diagnosis, conclusion: Conclusion, arguments: Namespace) -> JsonObject:
     result = as_json(diagnosis, conclusion)
     if arguments.by:
-        result["groups"] = groups_json(diagnosis, arguments.by)
+        result["groups"] = _groups_json(diagnosis, arguments.by)
     if arguments.cost:
         costs = [request_cost(diagnosis, verdict.number) for verdict in diagnosis.verdicts]
         result["cost"] = {"total": capture_cost(diagnosis), "requests": costs}
@@ -172,6 +172,21 @@ def _json(diagnosis: Diagnosis, conclusion: Conclusion, arguments: Namespace) ->
         ]
         result["sources"] = [source.lines if source else [] for _, source in found]
     return result
+
+
+def _groups_json(diagnosis: Diagnosis, by: Dimension) -> list[JsonObject]:
+    return [
+        {
+            "key": safe(group.key),
+            "requests": len(group.verdicts),
+            "failing": group.failing,
+            "outcomes": dict(group.outcomes),
+            "blocks_lost": group.lost_blocks,
+            "causes": group.causes,
+            "cost": spend(diagnosis, group.verdicts),
+        }
+        for group in groups_by(diagnosis, by)
+    ]
 
 
 def _sources(findings: Sequence[Finding], arguments: Namespace) -> Sources:

@@ -9,8 +9,7 @@ from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests, diff_wire
 from inspector.engine.verdict import Verdict
 from inspector.findings.conclusion import Status
-from inspector.render.change import DiffOptions
-from inspector.render.diff import DiffRows
+from inspector.render.diff import DiffOptions, DiffRows
 from inspector.render.lines import Span
 
 EXAMPLES = """\

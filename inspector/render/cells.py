@@ -184,22 +184,9 @@ class HexColumn:
 ByteColumn = TextColumn | HexColumn
 
 
-def cropped(line: Line, width: int, *, pad: bool = False) -> Line:
-    """The line within `width` cells, ending in an ellipsis if it was longer."""
-    room = width - sum(cell_len(span.text) for span in line)
-    if room >= 0:
-        return [*line, Span(" " * room)] if pad and room else line
-    kept: Line = []
-    room = width - 1
-    for text, role in line:
-        if cell_len(text) > room:
-            text = text[:room]
-            while cell_len(text) > room:
-                text = text[:-1]
-            return cropped([*kept, Span(text.removesuffix("…") + "…", role)], width, pad=pad)
-        kept.append(Span(text, role))
-        room -= cell_len(text)
-    return kept
+def offset_label(offset: int) -> str:
+    """For a margin, where a bare number would be taken for that of a line."""
+    return f"@{offset} "
 
 
 def carets(line: Line) -> Line:

@@ -20,8 +20,7 @@ from inspector.fixes.repair import Method, Repair
 from inspector.fixes.score import Ending
 from inspector.fixes.whatif import WhatIf
 from inspector.insights.frameworks import Language, advise
-from inspector.render.change import DiffOptions
-from inspector.render.diff import DiffRows, changed_tool
+from inspector.render.diff import DiffOptions, DiffRows, changed_tool
 from inspector.render.findings import finding_heading
 from inspector.render.insights import money
 from inspector.render.lines import (

@@ -3,9 +3,9 @@
 Groups of requests and of causes as tables, for `check`, the app and reports.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from inspector.base.text import counted, safe
+from inspector.base.text import counted
 from inspector.engine.verdict import Outcome
 from inspector.findings.causes import causes
 from inspector.findings.diagnosis import Diagnosis
@@ -54,13 +54,13 @@ _OUTCOME_ROLES: dict[Outcome, Role] = {
     "unknown": "muted",
     "clean": "good",
 }
-_COUNTS = (
+GROUP_COLUMNS = (
     Column("worst"),
     Column("requests", numeric=True, spare=5),
     Column("failing", numeric=True, spare=3),
     Column("blocks failed", numeric=True, spare=2),
+    Column("causes", listing=True),
 )
-_CAUSES = Column("causes", listing=True)
 _SPEND = (
     Column("answers", numeric=True, spare=3),
     Column("output tokens", numeric=True, spare=2),
@@ -158,16 +158,11 @@ def readiness_lines(readiness: Readiness) -> list[Line]:
 
 
 def group_table(by: Dimension, groups: Sequence[Group], name: Namer = as_captured) -> Table:
-    rows = [[_key_cell(name(by, each.key), each), *_group_cells(each)] for each in groups]
-    return Table((Column(by, flexible=True), *_COUNTS, _CAUSES), rows)
-
-
-def conversation_table(groups: Sequence[Group], name: Callable[[Group], str]) -> Table:
-    rows = [
-        [Span(each.key), Span(name(each)), *_group_cells(each), _files(each)] for each in groups
-    ]
-    naming = Column("conv"), Column("opening", flexible=True)
-    return Table((*naming, *_COUNTS, _CAUSES, Column("file", flexible=True, spare=6)), rows)
+    rows = []
+    for group in groups:
+        assumed = f" ({group.assumed:,} assumed)" if group.assumed else ""
+        rows.append([Span(name(by, group.key) + assumed, "path"), *group_cells(group)])
+    return Table((Column(by, flexible=True), *GROUP_COLUMNS), rows)
 
 
 def spend_table(
@@ -201,11 +196,8 @@ def cause_table(groups: Sequence[CauseGroup]) -> Table:
     return Table(columns, rows)
 
 
-def _key_cell(key: str, group: Group) -> Span:
-    return Span(f"{key} ({group.assumed:,} assumed)" if group.assumed else key, "path")
-
-
-def _group_cells(group: Group) -> list[Span]:
+def group_cells(group: Group) -> list[Span]:
+    """Under `GROUP_COLUMNS`."""
     worst = Span(group.outcome, _OUTCOME_ROLES[group.outcome])
     if not group.verdicts:
         worst = Span("unreadable", "bad")
@@ -220,11 +212,6 @@ def _group_cells(group: Group) -> list[Span]:
         remarks.append(counted(group.problems, "unreadable record"))
     counts = (len(group.verdicts), group.failing, group.lost_blocks)
     return [worst, *map(_count, counts), Span(", ".join(remarks))]
-
-
-def _files(group: Group) -> Span:
-    first, *others = dict.fromkeys(verdict.exchange.place.file for verdict in group.verdicts)
-    return Span(safe(first) + (f" and {len(others):,} more" if others else ""), "path")
 
 
 def _spend_cells(spent: Spend) -> list[Span]:

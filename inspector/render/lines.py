@@ -85,6 +85,24 @@ def cells(text: str) -> int:
     return cell_len(text)
 
 
+def cropped(line: Line, width: int, *, pad: bool = False) -> Line:
+    """The line within `width` cells, ending in an ellipsis if it was longer."""
+    room = width - sum(cells(span.text) for span in line)
+    if room >= 0:
+        return [*line, Span(" " * room)] if pad and room else line
+    kept: Line = []
+    room = width - 1
+    for text, role in line:
+        if cells(text) > room:
+            text = text[:room]
+            while cells(text) > room:
+                text = text[:-1]
+            return cropped([*kept, Span(text.removesuffix("…") + "…", role)], width, pad=pad)
+        kept.append(Span(text, role))
+        room -= cells(text)
+    return kept
+
+
 def wrap(line: Line, width: int, hanging: int = 0) -> list[Line]:
     """Breaks at spaces. Later rows keep the line's indent, and `hanging` more."""
     width = max(width, _NARROWEST)

@@ -1,13 +1,14 @@
-"""Lays tables out in the cells of a terminal."""
+"""Lays tables out in the cells of a terminal, for the commands, reports and the app."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from inspector.base.sequences import shared_prefix
-from inspector.render.lines import Line, Span, cells
+from inspector.render.lines import Line, Span, cells, cropped
 
-_GAP = 2
+_GAP = Span("  ")
 _NARROWEST = 22
 _WIDEST = 40
 
@@ -22,6 +23,11 @@ class Column(NamedTuple):
     """It holds names and commas, and is shortened by whole names."""
     spare: int = 0
     """Where there is no room, columns go, the highest first. 0 stays."""
+    slack: int = 0
+    """It also goes where less than this would be left for the others to grow into."""
+    least: int = 0
+    """The narrowest that is of use. `table_lines` measures this and the next."""
+    widest: int = 0
 
 
 class Table(NamedTuple):
@@ -29,20 +35,64 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Span]]
 
 
+class Grid:
+    """The columns that a width has room for. It needs no rows, so each is drawn when it is due."""
+
+    def __init__(self, columns: Sequence[Column], width: int) -> None:
+        self._columns = columns
+        self.widths = widths = {at: column.least for at, column in enumerate(columns)}
+        """Of each column that is shown, by its index."""
+        room = width - sum(widths.values()) - len(_GAP.text) * (len(columns) - 1)
+        for at in sorted(widths, key=lambda at: -columns[at].spare):
+            if columns[at].spare and room < columns[at].slack:
+                room += widths.pop(at) + len(_GAP.text)
+        while room > 0 and (growing := [at for at in widths if widths[at] < columns[at].widest]):
+            for at in growing[:room]:
+                widths[at] += 1
+            room -= len(growing)
+
+    def heading(self) -> Line:
+        return self.row(lambda at, _: [Span(self._columns[at].heading, "muted")])
+
+    def row(self, draw: Callable[[int, int], Line]) -> Line:
+        """`draw` gives the cell of a column that is shown, from its index and its width."""
+        line: Line = []
+        for at, width in self.widths.items():
+            cell = cropped(draw(at, width), width)
+            padding = Span(" " * (width - sum(cells(span.text) for span in cell)))
+            line += (_GAP, padding, *cell) if self._columns[at].numeric else (_GAP, *cell, padding)
+        return line[1:]
+
+
 def table_lines(
     columns: Sequence[Column | str], rows: Sequence[Sequence[Span]], width: int | None = None
 ) -> list[Line]:
     """A line of headings, then one for each row. With `width`, columns give way to fit it."""
     specs = [Column(each) if isinstance(each, str) else each for each in columns]
-    table = [[Span(each.heading, "muted") for each in specs], *map(list, rows)]
-    natural = [max(cells(cell.text) for cell in column) for column in zip(*table, strict=True)]
-    widths = _fitted(specs, natural, width)
-    for at, size in widths.items():
-        if specs[at].flexible and size < natural[at]:
-            names = told_apart([row[at].text for row in table], size)
-            for row in table:
-                row[at] = Span(names[row[at].text], row[at].role)
-    return [[_cell(row[at], specs[at], size) for at, size in widths.items()] for row in table]
+    table = [[Span(each.heading, "muted") for each in specs], *rows]
+    texts = [{row[at].text for row in table} for at in range(len(specs))]
+    specs = [_measured(*each, width) for each in zip(specs, texts, strict=True)]
+    grid = Grid(specs, sys.maxsize if width is None else width - len(_GAP.text))
+    fitted = {at: _fitted(specs[at], texts[at], size) for at, size in grid.widths.items()}
+
+    def line(row: Sequence[Span]) -> Line:
+        return grid.row(lambda at, _: [Span(fitted[at][row[at].text], row[at].role)])
+
+    return list(map(line, table))
+
+
+def _measured(column: Column, texts: set[str], width: int | None) -> Column:
+    widest = max(map(cells, texts))
+    if column.flexible and width is None:
+        widest = min(widest, _WIDEST)
+    least = min(widest, _NARROWEST) if column.flexible or column.listing else widest
+    return column._replace(least=least, widest=widest)
+
+
+def _fitted(column: Column, texts: set[str], width: int) -> dict[str, str]:
+    if column.listing:
+        return {text: shortened(_fewer(text.split(", "), width), width) for text in texts}
+    return told_apart(texts, width) if column.flexible else {text: text for text in texts}
 
 
 def shortened(name: str, width: int) -> str:
@@ -69,36 +119,6 @@ def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
         else:
             fitted[name] = shortened(name, width)
     return fitted
-
-
-def _fitted(columns: list[Column], natural: list[int], width: int | None) -> dict[int, int]:
-    """The width of each column that is shown, by its index."""
-    if width is None:
-        return {
-            at: min(size, _WIDEST) if columns[at].flexible else size
-            for at, size in enumerate(natural)
-        }
-    widths = {
-        at: min(size, _NARROWEST) if columns[at].flexible or columns[at].listing else size
-        for at, size in enumerate(natural)
-    }
-
-    def room() -> int:
-        return width - sum(widths.values()) - _GAP * len(widths)
-
-    for at in sorted(widths, key=lambda at: -columns[at].spare):
-        if room() < 0 and columns[at].spare:
-            del widths[at]
-    while room() > 0 and (growing := [at for at in widths if widths[at] < natural[at]][: room()]):
-        for at in growing:
-            widths[at] += 1
-    return widths
-
-
-def _cell(cell: Span, column: Column, width: int) -> Span:
-    text = shortened(_fewer(cell.text.split(", "), width) if column.listing else cell.text, width)
-    padding = " " * (width - cells(text))
-    return Span((padding + text if column.numeric else text + padding) + " " * _GAP, cell.role)
 
 
 def _fewer(names: list[str], width: int) -> str:

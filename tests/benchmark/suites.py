@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from inspector.capture.load import from_records
 from inspector.diff.requests import diff_requests
-from inspector.render.change import DiffOptions
-from inspector.render.diff import DiffRows
+from inspector.render.diff import DiffOptions, DiffRows
 from inspector.samples import samples
 from tests.benchmark import inputs, live, traffic
 from tests.benchmark.inputs import Shape

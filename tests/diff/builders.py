@@ -3,8 +3,7 @@
 from inspector.diff.model import Change
 from inspector.diff.requests import diff_requests
 from inspector.protocol.pool import Pool
-from inspector.render.change import DiffOptions
-from inspector.render.diff import DiffRows
+from inspector.render.diff import DiffOptions, DiffRows
 from inspector.render.lines import plain_text
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from inspector.engine.verdict import FAILING
 from inspector.findings.causes import causes
+from inspector.render.check import why_lines
 from inspector.render.lines import cells
-from inspector.render.verdicts import why_lines
 from tests.findings.diagnosing import diagnosed
 from tests.synthetic.edits import COMPACTING, HARMLESS, random_session
 

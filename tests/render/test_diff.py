@@ -4,8 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from inspector.diff.requests import diff_wire
-from inspector.render.change import DiffOptions
-from inspector.render.diff import DiffRows
+from inspector.render.diff import DiffOptions, DiffRows
 from inspector.render.lines import plain_text
 from tests.diff.builders import assistant, call, diff_of, drawn, text, turns, user
 

@@ -17,11 +17,10 @@ from inspector.diff.requests import diff_requests, diff_wire
 from inspector.engine.verdict import FAILING, REPLAYED, Verdict
 from inspector.insights.triage import request_id
 from inspector.protocol.exchange import Exchange
-from inspector.render.cells import HexColumn, Side, TextColumn, cropped
-from inspector.render.change import DiffOptions, offset_label
-from inspector.render.diff import DiffRows
-from inspector.render.lines import LazyLines, Line, Span, plain_text, wrap_all
-from inspector.render.verdicts import why_lines
+from inspector.render.cells import HexColumn, Side, TextColumn, offset_label
+from inspector.render.check import why_lines
+from inspector.render.diff import DiffOptions, DiffRows
+from inspector.render.lines import LazyLines, Line, Span, cropped, plain_text, wrap_all
 from inspector.ui import keys
 from inspector.ui.base import reason
 from inspector.ui.panes.pane import FoldingPane, Pane, Selection, sentences

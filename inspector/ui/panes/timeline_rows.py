@@ -11,9 +11,8 @@ from inspector.base.text import counted, safe
 from inspector.engine.verdict import Verdict
 from inspector.findings.finding import WORST_FIRST, Breaks
 from inspector.insights.cost import request_cost
-from inspector.render.cells import cropped
 from inspector.render.insights import money
-from inspector.render.lines import LazyLines, Line, Role, Span, plain_text
+from inspector.render.lines import LazyLines, Line, Role, Span, cropped, plain_text
 from inspector.render.tables import told_apart
 from inspector.render.verdicts import GLYPHS, CellState, predicted, recorded
 from inspector.ui.outline import Outline, Simulation, opening, turn_summary

@@ -17,9 +17,10 @@ from inspector.insights.triage import Group, cause_groups, conversation_groups, 
 from inspector.protocol.exchange import Capture
 from inspector.render.insights import (
     ESTIMATES,
+    GROUP_COLUMNS,
     capture_cost_lines,
     cause_table,
-    conversation_table,
+    group_cells,
     group_table,
     miss_title,
     money,
@@ -39,6 +40,12 @@ from inspector.ui.widgets.line_view import DrawnLines
 
 _MOST_PROBLEMS = 200
 _LONGEST_OPENING = 60
+_CONVERSATION_COLUMNS = (
+    Column("conv"),
+    Column("opening", flexible=True),
+    *GROUP_COLUMNS,
+    Column("file", flexible=True, spare=6),
+)
 _MISS_COLUMNS = (
     Column("cache miss"),
     Column("tokens lost", numeric=True),
@@ -122,13 +129,18 @@ def _with_meanings(table: Table, names: Sequence[str]) -> Table:
 
 
 def _conversations(outline: Outline, width: int) -> list[OverviewRow]:
-    diagnosis = outline.diagnosis
-    groups = conversation_groups(diagnosis)
-    return _table(conversation_table(groups, _opening), [each.request for each in groups], width)
+    groups = conversation_groups(outline.diagnosis)
+    rows = [[Span(each.key), _opening(each), *group_cells(each), _files(each)] for each in groups]
+    return _table(Table(_CONVERSATION_COLUMNS, rows), [each.request for each in groups], width)
 
 
-def _opening(group: Group) -> str:
-    return opening(group.verdicts[0], _LONGEST_OPENING)
+def _opening(group: Group) -> Span:
+    return Span(opening(group.verdicts[0], _LONGEST_OPENING))
+
+
+def _files(group: Group) -> Span:
+    first, *others = dict.fromkeys(verdict.exchange.place.file for verdict in group.verdicts)
+    return Span(safe(first) + (f" and {len(others):,} more" if others else ""), "path")
 
 
 def _groups(outline: Outline, width: int) -> list[OverviewRow]:

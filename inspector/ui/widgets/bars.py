@@ -9,8 +9,7 @@ from textual.containers import Vertical
 from textual.strip import Strip
 from textual.widget import Widget
 
-from inspector.render.cells import cropped
-from inspector.render.lines import Line, Span, cells, indented, plain_text, wrap
+from inspector.render.lines import Line, Span, cells, cropped, indented, plain_text, wrap
 from inspector.ui import keys
 from inspector.ui.base import BaseApp
 from inspector.ui.theme import styles_of

@@ -15,8 +15,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from inspector.render.cells import cropped
-from inspector.render.lines import LazyLines, Line, Role, plain_text
+from inspector.render.lines import LazyLines, Line, Role, cropped, plain_text
 from inspector.ui import keys
 from inspector.ui.base import BaseApp
 from inspector.ui.theme import styles_of
