@@ -23,3 +23,14 @@ def test_the_architecture_page_names_every_folder_and_no_missing_file():
     assert [
         name for name in named if not (PACKAGE / name).exists() and not (ROOT / name).exists()
     ] == []
+
+
+def test_only_the_engine_reads_a_layout():
+    """It is the engine's working state. `Verdict` has a property for what others need of it."""
+    readers = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr == "layout"
+    }
+    assert readers == {"engine"}

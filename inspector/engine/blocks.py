@@ -63,7 +63,7 @@ def assumed_block(origin: Verdict) -> Block:
     """The block with which a model that always thinks would have opened its reply."""
     layout, thought = origin.layout, Thought(0, "", "", 0, 0, False)
     block = new_block(thought, origin, Grade.DEDUCED, False)
-    start, content = open_turn(layout.messages, layout.ahead, origin.setting.summary, "assistant")
+    start, content = open_turn(layout.messages, origin.digests, origin.setting.summary, "assistant")
     prefix = chain(start, content)
     block.binding = Binding(origin.number, origin.setting, prefix, layout.scopes[-1])
     block.assumed = True
@@ -192,7 +192,7 @@ def _binding(
         setting = replace(setting, summary=summary)
     elif messages and (messages[-1].role == "assistant" or not messages[-1].digest):
         # The reply continues a paused or a prefilled turn.
-        start, content = open_turn(messages, layout.ahead, setting.summary, "assistant")
+        start, content = open_turn(messages, origin.digests, setting.summary, "assistant")
         lead = reply.lead(thought.index, content)
     if reply.references or "mcp_tool_listing" in reply.kinds:
         scope = scope_at(scope, reply, thought.index)

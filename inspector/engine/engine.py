@@ -82,7 +82,7 @@ class Analysis(Struct, frozen=True):
 
     def guess(self, verdict: Verdict) -> Verdict | None:
         """The request that likeness alone suggests for a block first replayed in this one."""
-        for slot in verdict.slots(UNKNOWN):
+        for slot in verdict.slots_with(UNKNOWN):
             seen = slot.block.binding
             if seen and seen.request == verdict.number and (number := slot.block.guess):
                 return self.by_number.get(number)
@@ -197,7 +197,7 @@ class Engine:
         conversation.written += self._table.written
         self._table.written.clear()
         self._conclude(verdict)
-        if (verdict.layout.flawed or self._blank_signatures) and not exchange.fidelity.rehearsed:
+        if (verdict.flawed or self._blank_signatures) and not exchange.fidelity.rehearsed:
             self._watch_signatures(incoming, verdict)
 
     def _judged(self, number: int, exchange: Exchange) -> tuple[Incoming, Verdict]:
@@ -222,8 +222,9 @@ class Engine:
             known = self._known_fates(base, layout, setting)
             fates = self._judge.fates(number, layout, setting, self._cuts(incoming), known)
         else:
+            slots = layout.lists.slots[: layout.slot_count]
             absent, partial = Fate.LEFT_OUT, Fate.PARTIAL_REQUEST
-            fates = bytes(absent if slot.index is None else partial for slot in layout.slots)
+            fates = bytes(absent if slot.index is None else partial for slot in slots)
         verdict = Verdict(
             number=number,
             exchange=exchange,
@@ -272,7 +273,7 @@ class Engine:
         if "thread" in exchange.request.params:
             faults += tuple(self._threads.faults(exchange))
         if layout.faults:
-            compared_from = layout.compared_from
+            compared_from = verdict.compared_from
             faults += tuple(fault for fault in layout.faults if fault.message >= compared_from)
         return faults + tuple(reply_faults(verdict)) if layout.flawed else faults
 
@@ -311,7 +312,7 @@ class Engine:
 
     def _watch_signatures(self, incoming: Incoming, verdict: Verdict) -> None:
         """The API takes no blank signature, so it saw real ones if such a request got further."""
-        thoughts = map(verdict.thought, verdict.layout.flawed)
+        thoughts = map(verdict.thought, verdict.flawed)
         if Fate.BAD_SIGNATURE in verdict.fates and any(
             thought and not is_usable(thought.signature) for thought in thoughts
         ):

@@ -113,7 +113,7 @@ def dispute_first_replays(verdict: Verdict, verdicts: Mapping[int, Verdict]) -> 
     end in the same turn.
     """
     disputed = False
-    for slot in verdict.slots(PREFIX_FAILING):
+    for slot in verdict.slots_with(PREFIX_FAILING):
         block = slot.block
         first = verdicts.get(block.binding.request) if block.binding and not block.proof else None
         if first and first.layout.anchor is verdict.layout.anchor and not block.disputed:
@@ -134,7 +134,9 @@ def refuted_origin(verdict: Verdict, claimed: Iterable[Verdict]) -> int | None:
         if not (behavior == "error" if behavior else enforced):
             return None
     reported = {entry.path for entry in recorded.report or ()}
-    passed = (slot.block for slot in verdict.slots(PREFIX_FAILING) if slot.path not in reported)
+    passed = (
+        slot.block for slot in verdict.slots_with(PREFIX_FAILING) if slot.path not in reported
+    )
     return next((block.origin for block in passed if block.origin in inexact), None)
 
 
@@ -150,7 +152,7 @@ def learn(verdict: Verdict, judge: Judge) -> bool:
     refused = recorded.error is not None and recorded.error.kind == "binding"
     learned = False
     link: Block | None = None
-    for position, (slot, fate) in enumerate(zip(verdict.layout.slots, verdict.fates, strict=True)):
+    for position, (slot, fate) in enumerate(zip(verdict.slots, verdict.fates, strict=True)):
         block, reason = slot.block, reported and reported.get(slot.path)
         valid = position < passed and not reason
         assumed = block.proof is None and fate in PREFIX_FAILING and recorded.report is not None
@@ -174,13 +176,13 @@ def learn(verdict: Verdict, judge: Judge) -> bool:
 
 
 def _fails_by_assumption(verdict: Verdict) -> bool:
-    first = next(verdict.slots(PREFIX_FAILING), None)
+    first = next(verdict.slots_with(PREFIX_FAILING), None)
     return first is not None and first.block.proof is None
 
 
 def named_slot(verdict: Verdict, error: ApiError) -> int | None:
     """Which slot a 400 names. None where folded messages make its position unreliable."""
-    for position, slot in enumerate(verdict.layout.slots):
+    for position, slot in enumerate(verdict.slots):
         if slot.path == error.path and slot.index is not None:
             return None if is_folded(verdict.request.messages, slot.message) else position
     return None
@@ -251,7 +253,7 @@ def _agrees_with_report(verdict: Verdict, report: tuple[Transformation, ...]) ->
     unreported = {entry.path for entry in predicted - set(report)}
     if outcome == "allowed" and report:
         # Blocks that are let through stay in the chain, so a gap may be reported only once.
-        unreported -= {slot.path for slot in verdict.slots(_BY_CHAIN)}
+        unreported -= {slot.path for slot in verdict.slots_with(_BY_CHAIN)}
     if unreported:
         return False
     if not surplus:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import takewhile
 
 from inspector.base.sequences import shared_prefix
@@ -58,7 +59,8 @@ class Judge:
             return b""
         fates = bytearray(known)
         if boundary != (0, 0):
-            compacted = bisect_left(layout.slots, True, key=lambda slot: _is_after(slot, boundary))
+            is_after = partial(_is_after, boundary)
+            compacted = bisect_left(slots, True, hi=layout.slot_count, key=is_after)
             fates[:compacted] = bytes([Fate.COMPACTED]) * compacted
         link = last_link(slots, bytes(fates))
         seamless = setting.summary is None or _is_seamless(layout, setting.summary)
@@ -144,7 +146,7 @@ def _changed_account(then: Setting, now: Setting) -> bool:
     return then.organization != now.organization and bool(then.organization and now.organization)
 
 
-def _is_after(slot: Slot, boundary: tuple[int, int]) -> bool:
+def _is_after(boundary: tuple[int, int], slot: Slot) -> bool:
     # A block left out of the message that holds the summary has no index to go by.
     return (slot.message, boundary[1] if slot.index is None else slot.index) >= boundary
 
@@ -235,7 +237,7 @@ def reply_faults(verdict: Verdict) -> Iterator[Fault]:
             reason = "a fallback block must stay where it was, between the two runs of thinking"
             yield Fault(Cause.FALLBACK_MISHANDLED, slot.path, reason, slot.message)
             return
-        if slot.message == layout.turns[-1][0]:
+        if slot.message == verdict.turns[-1][0]:
             reason = "thinking blocks in the latest assistant message cannot be modified"
             yield Fault(Cause.REPLY_REWRITTEN, slot.path, reason, slot.message)
             return
@@ -246,7 +248,7 @@ def _straddles_fallback(verdict: Verdict, slot: Slot) -> bool:
         kinds = verdict.request.messages[slot.message].kinds[slot.index :]
         run = list(takewhile(lambda kind: "thinking" in kind or kind == "fallback", kinds))
         return "fallback" in run[:-1]
-    neighbours = (each for each in verdict.layout.slots if each.message == slot.message)
+    neighbours = (each for each in verdict.slots if each.message == slot.message)
     return any(each.block.superseded for each in neighbours)
 
 

@@ -225,9 +225,9 @@ class Origins:
             (
                 each
                 for each in asked
-                if each.conversation == kept.conversation or each.layout.digest in kept.layout.ahead
+                if each.conversation == kept.conversation or each.layout.digest in kept.digests
             ),
-            key=lambda each: (each.layout.digest in kept.layout.ahead, each.number),
+            key=lambda each: (each.layout.digest in kept.digests, each.number),
             default=None,
         )
 
@@ -283,12 +283,12 @@ class Origins:
                 # An attempt that was repeated, and answered then, is as good as spent.
                 if not (latest.turn and latest.layout.digest == each.layout.digest):
                     scored.append((likeness(tail, theirs), each.number, each))
-            elif any(turn is anchor for _, turn in reversed(each.layout.turns)):
+            elif any(turn is anchor for _, turn in reversed(each.turns)):
                 # The turns in between were cut out.
                 same = [message.digest for message in theirs[-1:]] == [ours[-1].digest]
                 scored.append((same, each.number, each))
                 # Or the client went back, and the line on which it did is lost.
-                siblings += [each] * (ahead in each.layout.ahead)
+                siblings += [each] * (ahead in each.digests)
         score, _, best = max(scored, default=(0, 0, None))
         return (best if score else None), siblings
 

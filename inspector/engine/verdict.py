@@ -1,6 +1,7 @@
-"""What can become of a block in one request, and why.
+"""What the engine gives: a verdict for each request, and in it a fate for each block.
 
-What the engine knows of each block, and says of each request.
+A `Block` is the ledger's entry, a `Slot` its place in one request, and a `Fate` what becomes of it
+there. Other packages read a `Verdict` through its properties, and never its `layout`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -62,34 +63,19 @@ class Fates:
 
 
 UNKNOWN = Fates(*range(Fate.UNSEEN_ORIGIN, Fate.UNREADABLE))
-
-
 FAILING = Fates(*range(Fate.UNREADABLE, len(Fate)))
-
-
 PREFIX_FAILING = Fates(*range(Fate.SYSTEM_CHANGED, len(Fate)))
-
-
-EDITED = (Fate.SYSTEM_CHANGED, Fate.TOOLS_CHANGED, Fate.MESSAGES_CHANGED)
-
-
+EDITED = Fates(Fate.SYSTEM_CHANGED, Fate.TOOLS_CHANGED, Fate.MESSAGES_CHANGED)
 JUDGED = Fates(Fate.KEPT, *FAILING.members)
-
-
 REPLAYED = Fates(*JUDGED.members, *UNKNOWN.members)
-
-
 # Only a block that fails the prefix check leaves the chain.
 LINKS = Fates(*(REPLAYED.members - PREFIX_FAILING.members - {Fate.REFUSED_BEFORE}))
-
 
 REASONS: dict[int, str] = {
     Fate.UNREADABLE: MODEL_MISMATCH,
     Fate.BAD_SIGNATURE: INVALID_SIGNATURE,
     **dict.fromkeys(PREFIX_FAILING.members, PREFIX_MISMATCH),
 }
-
-
 WHY: dict[int, str] = {
     Fate.KEPT: "what precedes it is unchanged",
     Fate.LEFT_OUT: "the client did not send it back",
@@ -109,17 +95,13 @@ WHY: dict[int, str] = {
     Fate.BROKEN_CHAIN: "the thinking block ahead of it is not the one it followed",
     Fate.BROKEN_RUN: "only part of its run of adjacent thinking blocks was sent",
 }
-
-
 _KEPT = bytes([Fate.KEPT])
+_FATES = tuple(Fate)
 
 Account = Literal["new", "old"]
 Behavior = Literal["error", "drop_block"]
 Outcome = Literal["clean", "dropped", "allowed", "rejected", "unknown"]
 Relation = Literal["start", "next", "retry", "fork", "side"]
-
-
-_FATES = tuple(Fate)
 
 
 class Setting(Struct, frozen=True, eq=False):
@@ -350,7 +332,7 @@ class SharedLists(Struct, frozen=True, eq=False):
 
 
 class Layout(Struct, frozen=True, eq=False):
-    """Where everything stands in a list of messages. Each sequence is in message order."""
+    """Where everything stands in a list of messages, kept so that the next can build on it."""
 
     messages: tuple[Message, ...]
     lists: SharedLists
@@ -366,29 +348,6 @@ class Layout(Struct, frozen=True, eq=False):
     faults: tuple[Fault, ...] = ()
     reused: int = 0
     """How many slots it took over from the layout it was built on."""
-
-    @property
-    def ahead(self) -> ListPrefix[int]:
-        """The digest of what precedes each message, and last, of them all."""
-        return ListPrefix(self.lists.ahead, len(self.messages) + 1)
-
-    @property
-    def compared_from(self) -> int:
-        """The first message that the API compares: that with the newest summary, or else 0."""
-        return self.scopes[-1].boundary[0]
-
-    @property
-    def references(self) -> frozenset[str]:
-        """The deferred tools named from there on."""
-        return self.scopes[-1].references
-
-    @property
-    def slots(self) -> ListPrefix[Slot]:
-        return ListPrefix(self.lists.slots, self.slot_count)
-
-    @property
-    def turns(self) -> ListPrefix[tuple[int, Turn]]:
-        return ListPrefix(self.lists.turns, self.turn_count)
 
 
 class Verdict(Struct, eq=False, kw_only=True):
@@ -406,7 +365,7 @@ class Verdict(Struct, eq=False, kw_only=True):
     setting: Setting
     layout: Layout
     fates: bytes
-    """One `Fate` for each of `layout.slots`."""
+    """One `Fate` for each of `slots`."""
     recorded: Recorded | None
     faults: tuple[Fault, ...] = ()
     """Why the API refuses it as malformed, if it does."""
@@ -429,7 +388,57 @@ class Verdict(Struct, eq=False, kw_only=True):
     continued_by: int = 0
     """The first such request that is built on in its turn."""
 
-    def slots(self, fates: Fates) -> Iterator[Slot]:
+    @property
+    def slots(self) -> Sequence[Slot]:
+        """In message order, as are the other sequences."""
+        return ListPrefix(self.layout.lists.slots, self.layout.slot_count)
+
+    @property
+    def reused_slots(self) -> int:
+        """How many of the first slots it shares with some earlier request."""
+        return self.layout.reused
+
+    @property
+    def flawed(self) -> tuple[Slot, ...]:
+        return self.layout.flawed
+
+    @property
+    def turns(self) -> Sequence[tuple[int, Turn]]:
+        """Each with the index of its message."""
+        return ListPrefix(self.layout.lists.turns, self.layout.turn_count)
+
+    @property
+    def system_messages(self) -> tuple[tuple[int, Message], ...]:
+        return self.layout.system_messages
+
+    @property
+    def digests(self) -> Sequence[int]:
+        """Of what precedes each message, and last, of them all."""
+        return ListPrefix(self.layout.lists.ahead, len(self.layout.messages) + 1)
+
+    @property
+    def compared_from(self) -> int:
+        """The first message that the API compares: that with the newest summary, or else 0."""
+        return self.layout.scopes[-1].boundary[0]
+
+    @property
+    def references(self) -> frozenset[str]:
+        """The deferred tools named from there on."""
+        return self.layout.scopes[-1].references
+
+    def opens_with(self, earlier: "Verdict") -> bool:
+        """Whether its first messages are, to the API, all those of `earlier`."""
+        length = len(earlier.request.messages)
+        return length <= len(self.request.messages) and self.digests[length] == earlier.digests[-1]
+
+    def repeats_blocks(self, earlier: "Verdict") -> bool:
+        """Whether it opens with the blocks of `earlier`, and gives them the same fates."""
+        last, ours, theirs = len(earlier.fates) - 1, self.layout.lists, earlier.layout.lists
+        return self.fates.startswith(earlier.fates) and (
+            last < 0 or ours.slots[last].block is theirs.slots[last].block
+        )
+
+    def slots_with(self, fates: Fates) -> Iterator[Slot]:
         return compress(self.layout.lists.slots, fates.mask(self.fates))
 
     def fated(self, fates: Fates) -> Iterator[tuple[Slot, Fate]]:

@@ -185,7 +185,7 @@ def _changed_reply(verdict: Verdict) -> str:
     """The path of the newest reply that held thinking and came back with other blocks."""
     messages = verdict.request.messages
     sent: dict[Turn, list[int]] = {}
-    for index, turn in verdict.layout.turns:
+    for index, turn in verdict.turns:
         if turn.returned and turn.blocks:
             sent.setdefault(turn, []).append(index)
     for turn, indices in reversed(sent.items()):
@@ -286,7 +286,7 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
             "2026-08-31 lets failing blocks through, and a newer one answers 400."
         )
     # Judging a block without an origin fails it in the first request that differs.
-    first_failures = [next(verdict.slots(PREFIX_FAILING)).block for verdict in failing]
+    first_failures = [next(verdict.slots_with(PREFIX_FAILING)).block for verdict in failing]
     if any(block.origin is None for block in first_failures):
         yield (
             "A block whose producing request is not proved fails, assuming it was valid when "

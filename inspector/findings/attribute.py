@@ -48,7 +48,7 @@ Fated = list[tuple[Slot, int]]
 def is_uneventful(then: Verdict | None, now: Verdict) -> bool:
     """A quick test, which passes a healthy request that opens a conversation or only appends."""
     answer = now.recorded
-    if now.faults or now.layout.flawed or _LOST.count(now.fates):
+    if now.faults or now.flawed or _LOST.count(now.fates):
         return False
     if answer and (answer.error or answer.report or answer.diagnostic):
         return False
@@ -82,7 +82,7 @@ def observe(now: Verdict, verdict_of: Callable[[int], Verdict]) -> list[Observat
         others += (*harmless, *observe_parameters(then, now))
     if lost := _newly_lost(then, now):
         edits += _account_for(lost, edits, then, now, verdict_of)
-    if now.layout.flawed:
+    if now.flawed:
         others += blocks.reworded(then, now)
     observations = _joined(_one_per_cause((*edits, *_observe_faults(now), *others)), now)
     if now.exchange.fidelity.redacted:
@@ -125,7 +125,7 @@ def likely_edit(verdict: Verdict, analysis: Analysis) -> str:
     preamble = observe_preamble(guess, verdict)
     found = [preamble.cause] if preamble else []
     before, after = guess.request.messages, verdict.request.messages
-    slot = next(slot for slot in verdict.slots(UNKNOWN) if slot.block.guess == guess.number)
+    slot = next(slot for slot in verdict.slots_with(UNKNOWN) if slot.block.guess == guess.number)
     found += (
         edit.cause for edit in classify(before, after, range(len(before)), range(slot.message))
     )
@@ -161,11 +161,11 @@ def _may_be_the_recorder(edit: Edit) -> bool:
 def _newly_lost(then: Verdict | None, now: Verdict) -> Fated:
     if not _LOST.count(now.fates):
         return []
-    slots, start = now.layout.slots, 0
+    slots, start = now.slots, 0
     before: set[tuple[object, int]] = set()
     if then:
-        start = min(shared_prefix(slots, then.layout.slots), shared_prefix(now.fates, then.fates))
-        before = set(zip(map(_block, then.layout.slots[start:]), then.fates[start:], strict=True))
+        start = min(shared_prefix(slots, then.slots), shared_prefix(now.fates, then.fates))
+        before = set(zip(map(_block, then.slots[start:]), then.fates[start:], strict=True))
     fates = now.fates[start:]
     lost = compress(zip(slots[start:], fates, strict=True), _LOST.mask(fates))
     return [(slot, fate) for slot, fate in lost if (slot.block, fate) not in before]
@@ -242,7 +242,7 @@ def _last_resort(slot: Slot, fate: int, now: Verdict) -> Observation:
     if made and made.setting.summary is not now.setting.summary:
         return Observation(
             cause=Cause.COMPACTION_SUMMARY,
-            path=f"messages.{now.layout.compared_from}",
+            path=f"messages.{now.compared_from}",
             headline="thinking was kept across a compaction that does not carry it",
             identity=now.setting.summary,
             against=made.request,
@@ -294,7 +294,7 @@ def _observe_blocks(
 def _observe_faults(now: Verdict) -> Iterator[Observation]:
     for fault in now.faults:
         if fault.cause == Cause.REPLY_REWRITTEN:
-            slot = next(slot for slot in now.layout.flawed if slot.path == fault.path)
+            slot = next(slot for slot in now.flawed if slot.path == fault.path)
             if not blocks.is_in_another_turn(slot, now):
                 yield blocks.moved_in_its_turn(slot, now)
         message = now.request.messages[fault.message].digest if fault.message >= 0 else None

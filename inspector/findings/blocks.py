@@ -17,10 +17,10 @@ def broken_chain(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict])
     block = slot.block
     assert block.binding
     then = verdict_of(block.binding.request)
-    position = now.layout.slots.index(slot)
-    link = now.layout.slots[LINKS.mask(now.fates).rfind(1, 0, position)]
-    sent_now = {each.block for each in now.slots(REPLAYED)}
-    sent_then = {each.block for each in then.slots(LINKS)}
+    position = now.slots.index(slot)
+    link = now.slots[LINKS.mask(now.fates).rfind(1, 0, position)]
+    sent_now = {each.block for each in now.slots_with(REPLAYED)}
+    sent_then = {each.block for each in then.slots_with(LINKS)}
     sent_then.update(then.turn.blocks if then.turn else ())
     place = link
     if block.predecessor and block.predecessor not in sent_now:
@@ -29,7 +29,7 @@ def broken_chain(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict])
             "thinking was left out between blocks that were sent",
         )
         absent = block.predecessor
-        place = next((each for each in now.layout.slots if each.block is absent), slot)
+        place = next((each for each in now.slots if each.block is absent), slot)
     elif link.block not in sent_then:
         cause, headline = Cause.PREDECESSOR_RESTORED, "thinking that had been left out was put back"
         absent = link.block
@@ -149,7 +149,7 @@ def unreadable(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observa
 
 
 def left_out(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observation:
-    sent_before = set(map(attrgetter("block"), then.slots(LINKS))) if then else set()
+    sent_before = set(map(attrgetter("block"), then.slots_with(LINKS))) if then else set()
     return Observation(
         cause=Cause.THINKING_LEFT_OUT,
         path=slots[0].path,
@@ -163,8 +163,8 @@ def left_out(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observati
 
 
 def reworded(then: Verdict | None, now: Verdict) -> Iterator[Observation]:
-    known = {slot.block for slot in then.layout.flawed} if then else set()
-    for slot in now.layout.flawed:
+    known = {slot.block for slot in then.flawed} if then else set()
+    for slot in now.flawed:
         if Flaw.TEXT in slot.flaw and slot.block not in known:
             yield Observation(
                 cause=Cause.THINKING_TEXT_CHANGED,
@@ -179,7 +179,7 @@ def reworded(then: Verdict | None, now: Verdict) -> Iterator[Observation]:
 
 
 def _turn_of(slot: Slot, now: Verdict) -> Turn:
-    return next(turn for index, turn in reversed(now.layout.turns) if index == slot.message)
+    return next(turn for index, turn in reversed(now.turns) if index == slot.message)
 
 
 def _has_extra_thinking(slot: Slot, now: Verdict) -> bool:

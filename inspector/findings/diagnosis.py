@@ -334,7 +334,7 @@ def _blamed(
     blame_in: Callable[[int], dict[Block, Finding]],
 ) -> dict[Block, Finding]:
     """Each failing block keeps the cause that it got in the request where it began to fail."""
-    waiting = {slot.block for slot in verdict.slots(FAILING)}
+    waiting = {slot.block for slot in verdict.slots_with(FAILING)}
     found: dict[Block, Finding] = {}
     ancestor: int | None = verdict.number
     while ancestor and waiting:

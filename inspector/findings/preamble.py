@@ -27,7 +27,7 @@ def observe_preamble(then: Verdict, now: Verdict) -> Observation | None:
     old, new = then.request, now.request
     if old.system is new.system and old.tools is new.tools:
         return None
-    referenced = then.layout.references
+    referenced = then.references
     if then.turn:
         referenced |= then.turn.message.references
     system = _observe_system(old.system, new.system)

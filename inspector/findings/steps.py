@@ -49,9 +49,9 @@ class SharedHistory(Struct, frozen=True):
     def is_intact(self) -> bool:
         """Whether all that is ahead of the turn is the same to the API."""
         now = self.now
-        if now.setting.summary and now.layout.compared_from >= self.turn.start:
+        if now.setting.summary and now.compared_from >= self.turn.start:
             return True
-        return self.then.layout.ahead[self.length] == now.layout.ahead[self.turn.start]
+        return self.then.digests[self.length] == now.digests[self.turn.start]
 
     def edits(self) -> list[Edit]:
         """To what `then` sent. Its reply is no part of that."""
@@ -99,12 +99,10 @@ class SharedHistory(Struct, frozen=True):
 
     def _with_restored_turns(self, edits: list[Edit]) -> list[Edit]:
         """Turns that are older than a compaction block, and were put in after it."""
-        layout, summary = self.now.layout, self.now.setting.summary
-        boundary = layout.compared_from
-        made = next((turn.first_seen for index, turn in layout.turns if index == boundary), 0)
-        older = {
-            index for index, turn in layout.turns if index > boundary and turn.first_seen < made
-        }
+        turns, summary = self.now.turns, self.now.setting.summary
+        boundary = self.now.compared_from
+        made = next((turn.first_seen for index, turn in turns if index == boundary), 0)
+        older = {index for index, turn in turns if index > boundary and turn.first_seen < made}
         cause, headline = Cause.COMPACTION_SUMMARY, "older turns were put back after a summary"
         # The turns that a summary made on demand keeps are meant to be older.
         on_demand = summary and (summary.setting or summary.signed_elsewhere)
@@ -121,11 +119,11 @@ class SharedHistory(Struct, frozen=True):
 
     def _compared(self) -> tuple[range, range]:
         """The messages ahead of the turn that the API compares, then and now."""
-        old, new = (each.layout.compared_from for each in (self.then, self.now))
+        old, new = (each.compared_from for each in (self.then, self.now))
         summary = self.now.setting.summary
         if summary and summary.setting and summary is not self.then.setting.summary:
             # A summary made on demand stands in for the very messages that it was made from.
-            ahead = self.then.layout.ahead
+            ahead = self.then.digests
             if summary.digest in ahead:
                 # The first kept turn may share its message.
                 old, new = ahead.index(summary.digest), new + (not self.after[new].digest)
@@ -133,11 +131,11 @@ class SharedHistory(Struct, frozen=True):
 
 
 def shared_history(then: Verdict, now: Verdict) -> SharedHistory | None:
-    turns, messages = now.layout.turns, then.request.messages
+    turns, messages = now.turns, then.request.messages
     positions = None
     for count in range(len(turns), 0, -1):
         last, turn = turns[count - 1]
-        if last < now.layout.compared_from:
+        if last < now.compared_from:
             break
         first = last
         while count > 1 and turns[count - 2][1] is turn:
@@ -146,13 +144,13 @@ def shared_history(then: Verdict, now: Verdict) -> SharedHistory | None:
         held, sent = range(first, last + 1), now.request.messages[first]
         if turn is then.turn:
             continued = bool(messages) and messages[-1].role == "assistant"
-            if continued and now.layout.ahead[first] == then.layout.ahead[-2]:
+            if continued and now.digests[first] == then.digests[-2]:
                 # The reply came back merged into the turn that it continued.
                 return SharedHistory(then, now, len(messages) - 1, sent, held, True)
             reply = turn.message if turn.returned else sent
             return SharedHistory(then, now, len(messages), reply, held, True, turn.returned)
         if positions is None:
-            positions = {each: index for index, each in reversed(then.layout.turns)}
+            positions = {each: index for index, each in reversed(then.turns)}
         if turn in positions:
             index = positions[turn]
             return SharedHistory(then, now, index, messages[index], held, False)
@@ -210,8 +208,7 @@ def step_of(verdict: Verdict, verdicts: Sequence[Verdict]) -> Step:
 
 def _summarised(verdict: Verdict, verdicts: Sequence[Verdict]) -> Verdict | None:
     if verdict.request.params.get("compaction"):
-        length, digest = len(verdict.request.messages), verdict.layout.ahead[-1]
         for other in verdicts[max(verdict.number - 1 - _LOOK_BACK, 0) : verdict.number - 1][::-1]:
-            if other.layout.ahead[length : length + 1] == [digest]:
+            if other.opens_with(verdict):
                 return other
     return None

@@ -123,14 +123,6 @@ def is_refused(verdict: Verdict) -> bool:
     return verdict.outcome == "rejected" and verdict.turn is None
 
 
-def repeats_blocks(later: Verdict, earlier: Verdict) -> bool:
-    """Whether `later` opens with the blocks of `earlier`, and gives them the same fates."""
-    last = len(earlier.fates) - 1
-    return later.fates.startswith(earlier.fates) and (
-        last < 0 or later.layout.lists.slots[last].block is earlier.layout.lists.slots[last].block
-    )
-
-
 def _count_blocks(diagnosis: Diagnosis, counts: Tally) -> None:
     """A request whose blocks a later one repeats is skipped, which keeps this linear."""
     judged: set[Block] = set()
@@ -142,9 +134,9 @@ def _count_blocks(diagnosis: Diagnosis, counts: Tally) -> None:
             continue
         later = successors.pop(verdict.number, None)
         successors[verdict.baseline] = verdict
-        if later and repeats_blocks(later, verdict):
+        if later and later.repeats_blocks(verdict):
             continue
-        for slot, fate in zip(verdict.layout.slots, verdict.fates, strict=True):
+        for slot, fate in zip(verdict.slots, verdict.fates, strict=True):
             if fate in JUDGED.members:
                 judged.add(slot.block)
             elif fate in REPLAYED.members:

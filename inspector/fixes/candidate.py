@@ -45,7 +45,7 @@ class Candidate(Struct, frozen=True):
     @property
     def signatures(self) -> list[str]:
         """Of each slot, as sent. Empty for a block that was left out."""
-        thoughts = map(self.verdict.thought, self.verdict.layout.slots)
+        thoughts = map(self.verdict.thought, self.verdict.slots)
         return [thought.signature if thought else "" for thought in thoughts]
 
     def after(self, rewrite: Rewrite) -> "Candidate":
@@ -108,7 +108,7 @@ class Candidate(Struct, frozen=True):
 
 
 def unvouched(verdict: Verdict) -> set[int]:
-    """Positions in `layout.slots` of the blocks that the capture cannot clear of a 400."""
+    """Positions in `Verdict.slots` of the blocks that the capture cannot clear of a 400."""
     model = verdict.setting.model
     if model.listed and not model.checks_prefix:
         return set()
@@ -116,8 +116,8 @@ def unvouched(verdict: Verdict) -> set[int]:
 
 
 def _outside_longest_chain(verdict: Verdict) -> set[int]:
-    """Positions in `layout.slots`. A chain may start anywhere, and of two the newer one wins."""
-    slots = verdict.layout.slots
+    """Positions in `Verdict.slots`. A chain may start anywhere, and of two the newer one wins."""
+    slots = verdict.slots
     sent = [at for at, fate in enumerate(verdict.fates) if fate in REPLAYED]
     # By a chain's last block: its length and its last position. `earlier` leads back from there.
     best: dict[Block | None, tuple[int, int]] = {}

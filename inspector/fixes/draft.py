@@ -211,7 +211,7 @@ class Draft:
 
     def notes(self) -> Iterator[Any]:
         """Those that the model can still see, oldest first."""
-        start = self.verdict.layout.compared_from
+        start = self.verdict.compared_from
         return (patch.note for patch in filter(None, self.patches[start:]) if patch.note)
 
     @property

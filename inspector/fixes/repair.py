@@ -287,7 +287,7 @@ def _cautions(start: Candidate, verdict: Verdict) -> Iterator[str]:
         yield "The API drops blocks that another account or end user made."
     if start.sent and not exchange.fidelity.thinking_text:
         yield "This recorder does not keep thinking as it was sent, so none is kept."
-    if any(slot.block.grade is Grade.DEDUCED for slot in verdict.slots(SURVIVING)):
+    if any(slot.block.grade is Grade.DEDUCED for slot in verdict.slots_with(SURVIVING)):
         yield (
             "The capture lacks the replies that held some kept blocks, so an edit made before "
             "their first replay would not show. If the API still refuses it, use strip-all."

@@ -83,7 +83,7 @@ class _Names(dict[Block, Hashable]):
         return name
 
     def of(self, verdict: Verdict, fates: Fates) -> set[Hashable]:
-        return set(map(self.__getitem__, map(_block, verdict.slots(fates))))
+        return set(map(self.__getitem__, map(_block, verdict.slots_with(fates))))
 
     def refused(self, verdict: Verdict) -> set[Hashable]:
         """Those that only the recorded answer faults. No rewrite can be shown to save them."""
@@ -188,7 +188,9 @@ class BlockCount:
             yield from ((blamed, name) for name in refused)
         for finding in self._made_in(verdict):
             if Fate.LEFT_OUT in verdict.fates:
-                left_out = set(map(_block, verdict.slots(_LEFT_OUT))).intersection(finding.blocks)
+                left_out = set(map(_block, verdict.slots_with(_LEFT_OUT))).intersection(
+                    finding.blocks
+                )
                 yield from ((finding, self._now[block]) for block in left_out)
 
     def _effect(
@@ -263,10 +265,7 @@ def _recurs(finding: Finding, before: Iterable[Finding], after: Iterable[Finding
 def _restarts_cache(verdict: Verdict, base: Verdict) -> bool:
     if base.turn is None or _cached_setting(base) != _cached_setting(verdict):
         return base.turn is not None
-    length = len(base.request.messages)
-    if verdict.layout.ahead[length : length + 1] != base.layout.ahead[-1:]:
-        return True
-    return not _shown(verdict).startswith(_shown(base))
+    return not (verdict.opens_with(base) and _shown(verdict).startswith(_shown(base)))
 
 
 def _cached_setting(verdict: Verdict) -> tuple[object, ...]:

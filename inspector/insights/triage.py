@@ -288,7 +288,7 @@ def _bound_to_get(verdicts: Sequence[Verdict], pasted: ApiError) -> Iterable[Ver
     for verdict in verdicts:
         drops = pasted.kind == "binding" and verdict.behavior == "drop_block"
         if fates.count(verdict.fates) and not drops and _lacks_answer(verdict):
-            slot = next(verdict.slots(fates))
+            slot = next(verdict.slots_with(fates))
             if pasted.path in ("", slot.path) or _may_point_at(pasted.path, verdict, slot.message):
                 yield verdict
 

@@ -59,11 +59,11 @@ def _with_conversation_ids(diagnosis: Diagnosis) -> Iterator[Exchange]:
 
 def _joined_by_wording(verdict: Verdict, diagnosis: Diagnosis) -> bool:
     """Its one turn has no recorded reply, and it opens otherwise than the request it follows."""
-    turns = verdict.layout.turns
+    turns = verdict.turns
     if not verdict.baseline or len(turns) != 1 or turns[0][1].returned:
         return False
     baseline = diagnosis.analysis.verdict(verdict.baseline)
-    return baseline.layout.ahead[:2] != verdict.layout.ahead[:2]
+    return baseline.digests[:2] != verdict.digests[:2]
 
 
 class _Redaction:
@@ -136,7 +136,7 @@ def _fidelity(fidelity: Fidelity) -> Fidelity:
 def _damaged_signatures(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
     """Each as it was sent, and as it was first known."""
     for verdict in diagnosis.verdicts:
-        for slot in verdict.layout.flawed:
+        for slot in verdict.flawed:
             original, thought = slot.block.signature, verdict.thought(slot)
             sent = thought.signature if thought else ""
             if sent not in ("", original) and is_damaged_copy(sent, original):

@@ -244,7 +244,7 @@ def _unjudged(verdict: Verdict) -> Iterator[Line]:
 def _origins(verdict: Verdict, diagnosis: Diagnosis) -> Iterator[Line]:
     """How the producing requests are known, which is how far the verdict can be trusted."""
     by_grade: dict[str, list[int | None]] = {}
-    for slot in verdict.slots(REPLAYED):
+    for slot in verdict.slots_with(REPLAYED):
         by_grade.setdefault(origin_grade(slot.block), []).append(slot.block.origin)
     for grade, origins in by_grade.items():
         known = sorted({origin for origin in origins if origin})

@@ -161,7 +161,7 @@ def _cost(finding: Finding) -> list[str]:
         sentences.append(f"It happens {times}, in requests {', '.join(numbers)}.")
     if finding.blocks:
         blocks = set(finding.blocks)
-        failing = finding.verdict.slots(FAILING)
+        failing = finding.verdict.slots_with(FAILING)
         first = next((slot.path for slot in failing if slot.block in blocks), "")
         where = f"{', from' if len(blocks) > 1 else ', at'} {first}" if first else ""
         sentences.append(f"It costs {counted(len(blocks), 'thinking block')}{where}.")

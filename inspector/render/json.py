@@ -27,7 +27,7 @@ from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look
-from inspector.findings.tally import Dimension, repeats_blocks
+from inspector.findings.tally import Dimension
 from inspector.insights.cost import spend
 from inspector.insights.frameworks import Advice, advise
 from inspector.insights.triage import groups_by
@@ -215,7 +215,7 @@ class _Entries(dict[tuple[tuple[int, int | None], int], FailingBlock | UnknownBl
     def of(self, verdict: Verdict, fates: Fates) -> list:  # type: ignore[type-arg]
         if not fates.count(verdict.fates):
             return []
-        places = map(attrgetter("message", "index"), verdict.layout.slots)
+        places = map(attrgetter("message", "index"), verdict.slots)
         keys = compress(zip(places, verdict.fates, strict=True), fates.mask(verdict.fates))
         return list(map(self.__getitem__, keys))
 
@@ -247,15 +247,15 @@ def _request(verdict: Verdict, analysis: Analysis, entries: _Entries) -> Request
 
 
 def _origins(verdict: Verdict, analysis: Analysis) -> list[OriginResult]:
-    slots = verdict.layout.slots
+    slots = verdict.slots
     known: set[Block] = set()
     start = 0
     if verdict.baseline:
         then = analysis.verdict(verdict.baseline)
-        if repeats_blocks(verdict, then):
+        if verdict.repeats_blocks(then):
             start = len(then.fates)
         else:
-            known = {slot.block for slot in then.slots(REPLAYED)}
+            known = {slot.block for slot in then.slots_with(REPLAYED)}
     return [
         OriginResult(slot.path, origin_grade(block), block.origin or block.guess)
         for slot, fate in zip(slots[start:], verdict.fates[start:], strict=True)

@@ -217,7 +217,7 @@ def _unjudged(verdict: Verdict) -> Iterator[Line]:
 def _origins(verdict: Verdict, diagnosis: Diagnosis) -> Iterator[Line]:
     """How the producing requests are known, which is how far the verdict can be trusted."""
     by_grade: dict[str, list[int | None]] = {}
-    for slot in verdict.slots(REPLAYED):
+    for slot in verdict.slots_with(REPLAYED):
         by_grade.setdefault(origin_grade(slot.block), []).append(slot.block.origin)
     for grade, origins in by_grade.items():
         known = sorted({origin for origin in origins if origin})
@@ -298,7 +298,7 @@ class SurvivalMap:
         self._columns: dict[Block, int] = {}
         columns = self._columns
         for verdict in verdicts:
-            slots, reused = verdict.layout.slots, verdict.layout.reused
+            slots, reused = verdict.slots, verdict.reused_slots
             # What it took over has its columns already, unless it came from another conversation.
             known = reused if reused and slots[reused - 1].block in columns else 0
             for slot in slots[known:]:
@@ -314,7 +314,7 @@ class SurvivalMap:
         columns, count = self._columns, len(self._columns)
         width = min(width, count)
         cells = bytearray(width)
-        shown = [slot.block for slot in verdict.layout.slots] + _made_by(verdict)
+        shown = [slot.block for slot in verdict.slots] + _made_by(verdict)
         shown_as = states(verdict).ljust(len(shown), bytes([CellState.NEW]))
         for block, state in zip(shown, shown_as, strict=True):
             if (column := columns.get(block)) is not None:

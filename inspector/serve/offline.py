@@ -256,7 +256,7 @@ def _is_served(route: ApiRoute | None) -> bool:
 
 
 def _since_summary(verdict: Verdict) -> tuple[Message, ...]:
-    return verdict.request.messages[verdict.layout.compared_from :]
+    return verdict.request.messages[verdict.compared_from :]
 
 
 def _due_compaction(verdict: Verdict, tokens: int) -> JsonObject:

@@ -334,7 +334,7 @@ def _tools_on_offer(verdict: Verdict) -> dict[str, JsonObject]:
     """
     declared = verdict.request.tools.by_name
     offered = {name: tool.value for name, tool in declared.items() if not tool.deferred}
-    for _, message in verdict.layout.system_messages:
+    for _, message in verdict.system_messages:
         for block in message.blocks:
             tool = object_at(block, "tool", "definition") or object_at(block, "tool")
             name = tool_name(tool)

@@ -237,9 +237,9 @@ class RehearsalRun(Run):
 
 def _follows_up(verdict: Verdict) -> bool:
     """Whether the user speaks again after a turn that had ended."""
-    if not verdict.layout.turns:
+    if not verdict.turns:
         return False
-    messages, last = verdict.request.messages, verdict.layout.turns[-1][0]
+    messages, last = verdict.request.messages, verdict.turns[-1][0]
     return not (messages[last].calls or messages[last].summary) and last < len(messages) - 1
 
 

@@ -113,7 +113,7 @@ def test_changed_text_is_a_warning_unless_none_was_returned(returned, flaws):
     session.turns(1).messages[1]["content"][0]["thinking"] = "Reworded."
     verdict = judge(unanswered(session))[-1]
     assert verdict.outcome == "clean"
-    assert [slot.flaw for slot in verdict.layout.flawed] == flaws
+    assert [slot.flaw for slot in verdict.flawed] == flaws
 
 
 DAMAGE = {

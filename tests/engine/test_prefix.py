@@ -122,7 +122,7 @@ def test_a_deleted_round(session):
     assert fates(session.turns(1)) == [KEPT, MESSAGES]
     # Going back two turns looks the same in bare bodies, if the line that did it is lost.
     assert fates(session.bodies) == [KEPT, Fate.UNSEEN_ORIGIN]
-    assert judge(session.bodies)[-1].layout.slots[1].block.guess == 3
+    assert judge(session.bodies)[-1].slots[1].block.guess == 3
 
 
 @pytest.mark.parametrize("index", [0, 1])

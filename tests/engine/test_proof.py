@@ -110,7 +110,7 @@ def opened(name, first=None):
 
 
 def grades(verdict):
-    return [slot.block.grade for slot in verdict.layout.slots]
+    return [slot.block.grade for slot in verdict.slots]
 
 
 def test_each_grade():
@@ -248,4 +248,4 @@ def test_a_model_that_always_thinks_is_assumed_to_have_thought(bare, reply):
     assert outcomes(records) == ["clean"] * 3
     analysis = analyse(from_records(records).exchanges, Options(model="claude-opus-5-6"))
     assert [verdict.outcome for verdict in analysis.verdicts] == ["clean", "clean", "rejected"]
-    assert all(slot.block.assumed for slot in analysis.verdicts[-1].layout.slots)
+    assert all(slot.block.assumed for slot in analysis.verdicts[-1].slots)

@@ -132,7 +132,7 @@ def test_the_errors_position_is_counted_after_folding(folded):
     session.messages.append(folded)
     verdict = judge(trimmed(session))[-1]
     assert verdict.recorded.error.path == AT
-    assert verdict.layout.slots[1].path == "messages.4.content.0"
+    assert verdict.slots[1].path == "messages.4.content.0"
     assert verdict.agrees
 
 

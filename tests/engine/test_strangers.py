@@ -113,7 +113,7 @@ def test_every_stripped_block_is_counted_where_all_replies_are_canned():
         for turn in range(4)
         for name in ("Ann", "Bob", "Cy")
     ]
-    left_out = {slot.block for verdict in judge(records) for slot in verdict.layout.slots}
+    left_out = {slot.block for verdict in judge(records) for slot in verdict.slots}
     assert len(left_out) == 9
 
 

@@ -211,7 +211,7 @@ def test_migration_says_what_was_assumed():
 def test_the_quick_count_of_blocks_equals_a_full_one(seed):
     diagnosis = diagnosed(random_session(seed).records[seed % 3 :])
     judged, sent, left_out = (
-        {slot.block for verdict in diagnosis.verdicts for slot in verdict.slots(fates)}
+        {slot.block for verdict in diagnosis.verdicts for slot in verdict.slots_with(fates)}
         for fates in (JUDGED, REPLAYED, Fates(Fate.LEFT_OUT))
     )
     counts = conclude(diagnosis).tally

@@ -17,7 +17,7 @@ def test_every_failing_block_has_a_cause_that_can_be_shown(seed, bare):
     diagnosis = diagnosed(session.bodies if bare else session, account=session.account)
     for verdict in diagnosis.verdicts:
         blamed_findings = diagnosis.blamed_findings(verdict.number)
-        assert set(blamed_findings) == {slot.block for slot in verdict.slots(FAILING)}
+        assert set(blamed_findings) == {slot.block for slot in verdict.slots_with(FAILING)}
         assert all(
             each.is_break and each.request <= verdict.number for each in blamed_findings.values()
         )

@@ -174,7 +174,7 @@ def test_the_first_fix_ends_the_failure_and_loses_what_it_says(seed, damage):
             assert finding.cause not in left
         lost = set()
         for wanted, verdict in zip(bodies, rewritten.values(), strict=True):
-            failing = {verdict.thought(slot).signature for slot in verdict.slots(LOST)}
+            failing = {verdict.thought(slot).signature for slot in verdict.slots_with(LOST)}
             sent = signatures(wanted)
             lost |= (sent - signatures(verdict.request.body())) | (sent & failing)
         if not any(each.recorded for each in diagnosis.findings):

@@ -286,7 +286,7 @@ def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) 
 def cut_points(verdict: Verdict) -> list[int]:
     """The assistant turns that can be the first one kept: any but the oldest."""
     messages = verdict.request.messages
-    turns = [i for i, _ in verdict.layout.turns if i and messages[i - 1].role != "assistant"]
+    turns = [i for i, _ in verdict.turns if i and messages[i - 1].role != "assistant"]
     return turns[1:]
 
 
@@ -300,7 +300,7 @@ def cut(number: int, first_kept: int) -> Fix:
                 and not draft.params.get("compaction")
                 and first_kept in cut_points(draft.verdict)
             ):
-                oldest = next(index for index, _ in draft.verdict.layout.turns if index)
+                oldest = next(index for index, _ in draft.verdict.turns if index)
                 draft.drop(range(oldest, first_kept))
 
     return Fix(

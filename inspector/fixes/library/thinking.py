@@ -38,13 +38,13 @@ def refused_from(verdict: Verdict, start: int) -> set[int]:
 
 
 def _refused_beyond_fates(verdict: Verdict) -> set[int]:
-    """Positions in `layout.slots` of blocks that are malformed, or that only the answer faults."""
-    slots = verdict.layout.slots
+    """Positions in `Verdict.slots` of blocks that are malformed, or that only the answer faults."""
+    slots = verdict.slots
     malformed = {fault.message for fault in verdict.faults if fault.cause in _THINKING_FAULTS}
-    if verdict.layout.flawed:
+    if verdict.flawed:
         # Reworded thinking is refused in the latest turn, and has been let through elsewhere.
-        latest = verdict.layout.turns[-1][0]
-        reworded = (slot.message for slot in verdict.layout.flawed if Flaw.TEXT in slot.flaw)
+        latest = verdict.turns[-1][0]
+        reworded = (slot.message for slot in verdict.flawed if Flaw.TEXT in slot.flaw)
         malformed |= {latest}.intersection(reworded)
     found = (
         {at for at, slot in enumerate(slots) if slot.message in malformed} if malformed else set()
@@ -58,7 +58,7 @@ def refused_by_answer(verdict: Verdict) -> dict[int, Block]:
     recorded = verdict.recorded
     if recorded is None or not recorded.binding_failure:
         return {}
-    slots = verdict.layout.slots
+    slots = verdict.slots
     explained = _EXPLAINED.mask(verdict.fates)
     positions: Iterable[int] = () if 1 in explained else range(len(slots))
     if recorded.error and (named := named_slot(verdict, recorded.error)) is not None:
@@ -134,7 +134,7 @@ const reply = await client.beta.messages.create({{
 
 def _replay_verbatim(rewrite: Rewrite, keep_new_text: bool = False) -> None:
     for draft in rewrite:
-        turns = draft.verdict.layout.turns
+        turns = draft.verdict.turns
         for index in draft.fresh:
             at = bisect_left(turns, index, key=itemgetter(0))
             if at < len(turns) and turns[at][0] == index and not draft.patch(index).dropped:
@@ -142,7 +142,7 @@ def _replay_verbatim(rewrite: Rewrite, keep_new_text: bool = False) -> None:
 
 
 def _restore(rewrite: Rewrite, draft: Draft, at: int, keep_new_text: bool) -> None:
-    turns = draft.verdict.layout.turns
+    turns = draft.verdict.turns
     index, turn = turns[at]
     sent, received = draft.messages[index], turn.message
     if (at and turns[at - 1][1] is turn) or not _differs(draft, sent, turn):
@@ -209,7 +209,7 @@ def _would_verify(draft: Draft, index: int, turn: Turn) -> bool:
     """Thinking that a client stripped because of an edit ahead of it must stay out."""
     if not turn.blocks or turn.blocks[0].assumed or (made := turn.blocks[0].binding) is None:
         return True
-    now, ahead = draft.verdict.setting, draft.verdict.layout.ahead[index]
+    now, ahead = draft.verdict.setting, draft.verdict.digests[index]
     return (
         made.setting.system.digest == now.system.digest
         and made.setting.tools.matches(now.tools, made.scope.references)
@@ -265,7 +265,7 @@ STRIP_ALL = Fix(
 
 def _strip_failing(rewrite: Rewrite) -> None:
     for draft in rewrite:
-        if any(slot.block.assumed for slot in islice(draft.verdict.slots(REFUSED), 1)):
+        if any(slot.block.assumed for slot in islice(draft.verdict.slots_with(REFUSED), 1)):
             rewrite.is_blocked(
                 "Assumed blocks are not in the capture, so they cannot be stripped here."
             )
@@ -277,14 +277,14 @@ def _strip_failing(rewrite: Rewrite) -> None:
 def still_sent(captured: Verdict, rewritten: Verdict) -> set[int]:
     """Positions in a rewritten request of the blocks that only its captured answer faults."""
     refused = {block.signature for block in refused_by_answer(captured).values()}
-    slots = enumerate(rewritten.layout.slots if refused else ())
+    slots = enumerate(rewritten.slots if refused else ())
     return {at for at, slot in slots if slot.block.signature in refused}
 
 
 def strip_slots(draft: Draft, positions: set[int]) -> None:
     """An assumed block has no index, as it has no place in the request, and so is passed over."""
     by_message: dict[int, set[int]] = {}
-    for slot in map(draft.verdict.layout.slots.__getitem__, positions):
+    for slot in map(draft.verdict.slots.__getitem__, positions):
         if slot.index is not None:
             by_message.setdefault(slot.message, set()).add(slot.index)
     for index, blocks in by_message.items():
@@ -298,7 +298,7 @@ def _already_stripped(draft: Draft) -> int:
     now, then = draft.verdict, draft.base.verdict
     shared = shared_prefix(draft.messages, draft.base.messages)
     return min(
-        bisect_left(now.layout.slots, shared, key=attrgetter("message")),
+        bisect_left(now.slots, shared, key=attrgetter("message")),
         shared_prefix(REFUSED.mask(now.fates), REFUSED.mask(then.fates)),
     )
 
@@ -318,10 +318,12 @@ STRIP_FAILING = Fix(
 
 def _strip_from_gap(rewrite: Rewrite) -> None:
     for draft in rewrite:
-        slots, gaps = draft.verdict.layout.slots, _GAPS.mask(draft.verdict.fates)
+        slots, gaps = draft.verdict.slots, _GAPS.mask(draft.verdict.fates)
         if 1 not in gaps:
             continue
-        stripped = {slot.block for slot in draft.base.verdict.slots(_GAPS)} if draft.base else set()
+        stripped = (
+            {slot.block for slot in draft.base.verdict.slots_with(_GAPS)} if draft.base else set()
+        )
         new = (at for at, gap in enumerate(gaps) if gap and slots[at].block not in stripped)
         if (first := next(new, None)) is not None:
             strip_slots(draft, set(range(first, len(slots))))

@@ -119,7 +119,7 @@ def _catch_up(rewrite: Rewrite, draft: Draft, state: _ToolState, manner: Manner)
         return state
     wanted = draft.verdict.request.tools
     assert draft.base
-    referenced = draft.base.verdict.layout.references | state.inlined
+    referenced = draft.base.verdict.references | state.inlined
     referenced |= {name for said in draft.notes() if isinstance(said, _Said) for name in said.tools}
     declared, inlined = state.declared, state.inlined
     said: dict[str, Tool | None] = {}

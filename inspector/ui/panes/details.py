@@ -215,7 +215,7 @@ class DiffPane(FoldingPane):
 
 def _producer(verdict: Verdict) -> int | None:
     """Of the first block that fails, else of the newest."""
-    slots = list(verdict.slots(FAILING)) or list(verdict.slots(REPLAYED))[::-1]
+    slots = list(verdict.slots_with(FAILING)) or list(verdict.slots_with(REPLAYED))[::-1]
     return slots[0].block.origin if slots else None
 
 

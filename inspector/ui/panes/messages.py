@@ -70,7 +70,7 @@ class MessageRows(LazyLines):
         self._sections = {0: list(self._preamble()), len(messages) + 1: list(self._reply())}
         # A heading, a row for each block, and one more for each thinking block's fate.
         sizes = [0, *(1 + len(message.blocks) for message in messages), 0]
-        for slot in verdict.layout.slots:
+        for slot in verdict.slots:
             sizes[slot.message + 1] += 1
         unfolded = range(len(sizes)) if folds.unfolded else map(self._section_of, folds.toggled)
         for section in {*self._sections, *unfolded}:
@@ -123,7 +123,7 @@ class MessageRows(LazyLines):
         worst = max(self._states, default=CellState.KEPT)
         if worst <= CellState.KEPT:
             return self._starts[-3]
-        slot = self._verdict.layout.slots[self._states.index(worst)]
+        slot = self._verdict.slots[self._states.index(worst)]
         rows = self._section(slot.message + 1)
         return self._starts[slot.message + 1] + [row.slot for row in rows].index(slot)
 
@@ -176,7 +176,7 @@ class MessageRows(LazyLines):
             yield from self._block(block, path)
 
     def _message(self, index: int) -> Iterator[_MessageRow]:
-        message, slots = self._verdict.request.messages[index], self._verdict.layout.slots
+        message, slots = self._verdict.request.messages[index], self._verdict.slots
         path = f"messages.{index}"
         yield _MessageRow(_heading(message, path), path)
         first = bisect_left(slots, index, key=_by_message)
@@ -195,7 +195,7 @@ class MessageRows(LazyLines):
     def _fate(self, number: int) -> _MessageRow:
         verdict = self._verdict
         slot, state, fate = (
-            verdict.layout.slots[number],
+            verdict.slots[number],
             self._states[number],
             verdict.fates[number],
         )
