@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 
-from msgspec import Struct
 from rich.cells import cell_len
 
 from inspector.base.secrets import mask_credential_bytes
@@ -16,7 +15,7 @@ from inspector.diff.align import inside_character
 from inspector.diff.model import ByteEdit, Change, Stretch, Value
 from inspector.diff.requests import JsonPaths
 from inspector.findings.finding import Finding
-from inspector.render.lines import Line, Role, Span
+from inspector.render.lines import Excerpt, Line, Role, Span
 
 _LONGEST_WORD = 16
 _PAGE = MASKING_MARGIN
@@ -238,18 +237,6 @@ def _character_start(data: bytes, offset: int, limit: int) -> int:
     while offset > limit and inside_character(data, offset):
         offset -= 1
     return offset
-
-
-class Excerpt(Struct, frozen=True):
-    """`lead + removed + trail` became `lead + added + trail`."""
-
-    path: str
-    offset: int
-    """Of the first changed byte, in the value as UTF-8."""
-    lead: str
-    removed: str
-    added: str
-    trail: str
 
 
 def excerpts(finding: Finding, most: int = 3) -> list[Excerpt]:

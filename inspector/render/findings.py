@@ -123,8 +123,7 @@ def _entry_lines(
     entry: Change | Stretch, width: int, carets: bool, withheld: bool
 ) -> Iterator[Line]:
     # Imported late: a clean capture has no diff to draw.
-    from inspector.render.change import DiffOptions
-    from inspector.render.diff import DiffRows, turn_line
+    from inspector.render.diff import DiffOptions, DiffRows, turn_line
 
     options = DiffOptions(
         width=width,

@@ -27,12 +27,10 @@ from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look
-from inspector.findings.tally import Dimension
-from inspector.insights.cost import spend
 from inspector.insights.frameworks import Advice, advise
-from inspector.insights.triage import groups_by
-from inspector.render.cells import Excerpt, excerpts
+from inspector.render.cells import excerpts
 from inspector.render.findings import is_withheld
+from inspector.render.lines import Excerpt
 from inspector.render.verdicts import origin_grade
 
 SCHEMA = 1
@@ -183,21 +181,6 @@ def finding_results(diagnosis: Diagnosis) -> list[FindingResult]:
 
 def unreadable(diagnosis: Diagnosis) -> list[Unreadable]:
     return [Unreadable(safe(str(p.place)), safe(p.message)) for p in diagnosis.capture.problems]
-
-
-def groups_json(diagnosis: Diagnosis, by: Dimension) -> list[JsonObject]:
-    return [
-        {
-            "key": safe(group.key),
-            "requests": len(group.verdicts),
-            "failing": group.failing,
-            "outcomes": dict(group.outcomes),
-            "blocks_lost": group.lost_blocks,
-            "causes": group.causes,
-            "cost": spend(diagnosis, group.verdicts),
-        }
-        for group in groups_by(diagnosis, by)
-    ]
 
 
 class _Entries(dict[tuple[tuple[int, int | None], int], FailingBlock | UnknownBlock]):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from re import Pattern
 from typing import Literal, NamedTuple, overload
 
+from msgspec import Struct
+
 from inspector.base.text import counted
 
 Role = Literal[
@@ -34,6 +36,18 @@ class Span(NamedTuple):
 
 
 Line = list[Span]
+
+
+class Excerpt(Struct, frozen=True):
+    """`lead + removed + trail` became `lead + added + trail`. Safe to show."""
+
+    path: str
+    offset: int
+    """Of the first changed byte, in the value as UTF-8."""
+    lead: str
+    removed: str
+    added: str
+    trail: str
 
 
 def plain_text(line: Line) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from inspector.findings.conclusion import Tone
-from inspector.render.cells import Excerpt
-from inspector.render.lines import Line, Span, more_lines
+from inspector.render.lines import Excerpt, Line, Span, more_lines
 from inspector.render.tables import Table
 
 MAP_HEADINGS = ("#", "thinking", "predicted", "recorded", "cause")

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from inspector.base.text import counted
-from inspector.render.cells import Excerpt
-from inspector.render.lines import Line, Span, plain_text
+from inspector.render.lines import Excerpt, Line, Span, plain_text
 from inspector.render.tables import Table, table_lines
 from inspector.report.document import (
     MAP_HEADINGS,

@@ -7,8 +7,7 @@ from html import escape
 from pathlib import Path
 
 from inspector.base.text import counted
-from inspector.render.cells import Excerpt
-from inspector.render.lines import Line, Span
+from inspector.render.lines import Excerpt, Line, Span
 from inspector.render.tables import Table
 from inspector.report.document import (
     MAP_HEADINGS,
