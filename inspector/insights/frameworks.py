@@ -59,10 +59,12 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """It concerns `redacted_thinking` blocks alone."""
     source: str
     """A pattern for the code that turns it on, in a file that imports the framework."""
+    imports: str = ""
+    """In place of the framework's, where a program may have a function of the same name."""
+    common_code: bool = False
+    """Any program may hold what `source` matches, so the name of a bare SDK outweighs it."""
     by_default: bool = False
     """It is on even where no code names it."""
-    needs_source: bool = False
-    """The client does not point to it, since the framework is also a gateway for other programs."""
     cures: tuple[str, ...] = ()
     """Best first."""
     no_cure: str = ""
@@ -73,7 +75,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Framework(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fields=True):
-    """One file of recipes. After a change: python -m tests.insights.frameworks_page"""
+    """One file of recipes. After a change: python -m tests.pages"""
 
     name: str
     language: Language = "python"
@@ -83,8 +85,10 @@ class Framework(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fiel
     """A pattern for the product's name in `Exchange.client`."""
     anonymous: bool = False
     """It sends the name of the Anthropic SDK, and none of its own."""
+    gateway: bool = False
+    """It also sends its name for other programs, so that name points to none of its features."""
     imports: str
-    """A pattern for a line of code that imports it."""
+    """A pattern for code that imports it."""
     note: str = ""
     recipes: dict[str, Recipe]
     """Where several fit, the first is taken."""
@@ -105,6 +109,10 @@ class RecipeMatch(Struct, frozen=True):
     """Importing the framework is ground enough."""
     unused: bool = False
     """The program's source uses the framework, but not this feature."""
+
+    @property
+    def imports(self) -> str:
+        return self.recipe.imports or self.framework.imports
 
 
 class Advice(Struct, frozen=True):
@@ -162,8 +170,10 @@ def recipe_matches(finding: Finding) -> list[RecipeMatch]:
         # A bare SDK's name speaks against a framework that would have sent its own.
         is_likely = framework.anonymous or not re.match(_BARE_SDK, exchange.client)
         for recipe in recipes:
+            if recipe.common_code and not is_likely:
+                continue
             if _fits(recipe, finding) and (not is_legible or _left_its_mark(recipe, finding)):
-                points = (is_named and not recipe.needs_source) or (recipe.own_words and is_likely)
+                points = (is_named and not framework.gateway) or (recipe.own_words and is_likely)
                 recipe_match = RecipeMatch(
                     framework,
                     recipe,

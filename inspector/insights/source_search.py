@@ -187,7 +187,11 @@ def find_sources(
     wanted = {finding: (_patterns(finding), list(recipe_matches(finding))) for finding in findings}
     hits: Hits = {}
     for weights, features in wanted.values():
-        code = (p for each in features for p in (each.framework.imports, each.recipe.source))
+        code = (
+            p
+            for each in features
+            for p in (each.framework.imports, each.imports, each.recipe.source)
+        )
         hits |= {pattern: [] for pattern in (*weights, *code)}
     compiled = {pattern: re.compile(pattern) for pattern in hits}
     skipped = 0
@@ -221,7 +225,7 @@ def _source(
     used = [
         (each, lines)
         for each in features
-        if (lines := _uses(each, hits)) or (each.by_default and _importers(each, hits))
+        if (lines := _uses(each, hits)) or (each.by_default and _importers(each.imports, hits))
     ]
     # Between two frameworks that only imports point to, there is no telling.
     if used and (used[0][0].on_the_wire or len({each.framework for each, _ in used}) == 1):
@@ -230,19 +234,18 @@ def _source(
             lines[:_MOST_SHOWN] or _likeliest(weights, hits), advise(finding, recipe_match)
         )
     likely = next((each for each in features if each.on_the_wire), None)
-    if likely and not likely.recipe.mark and _importers(likely, hits):
+    if likely and not likely.recipe.mark and _importers(likely.framework.imports, hits):
         likely = replace(likely, unused=True)
     return FindingSource(_likeliest(weights, hits), advise(finding, likely))
 
 
 def _uses(recipe_match: RecipeMatch, hits: Hits) -> list[SourceLine]:
-    files = _importers(recipe_match, hits)
+    files = _importers(recipe_match.imports, hits)
     return [each for each in _code(hits[recipe_match.recipe.source]) if each.file in files]
 
 
-def _importers(recipe_match: RecipeMatch, hits: Hits) -> set[str]:
-    lines = _code(hits[recipe_match.framework.imports])
-    return {each.file for each in lines if not re.search(_TEST_PATH, each.file)}
+def _importers(imports: str, hits: Hits) -> set[str]:
+    return {each.file for each in _code(hits[imports]) if not re.search(_TEST_PATH, each.file)}
 
 
 def _code(lines: list[SourceLine]) -> list[SourceLine]:

@@ -34,11 +34,22 @@ def window(**settings):
     return session.turns(1)
 
 
-def summarised():
+def summarised(opening="Here is a summary of the conversation to date:"):
     session = Session().turns(4)
-    opening = "Here is a summary of the conversation to date:\n\nTwo files were read."
-    session.messages[:3] = [{"role": "user", "content": opening}]
+    session.messages[:3] = [{"role": "user", "content": f"{opening}\n\nTwo files were read."}]
     return session.turns(1)
+
+
+def never_sent_back():
+    session = Session()
+    for _ in range(3):
+        session.turns(1).strip_thinking()
+    return session
+
+
+def own_clock():
+    prompt = "<additional_information>Be brief.</additional_information>\n- The current time is 0{}"
+    return new_prompt(prompt.format("9:01"), prompt.format("9:02"))
 
 
 def new_prompt(before, after, **settings):
@@ -92,7 +103,10 @@ def test_a_frameworks_own_words_tell_where_the_client_does_not(client):
         (BARE_SDK, cleared),
         (BARE_SDK, window),
         (BARE_SDK, summarised),
+        (BARE_SDK, lambda: summarised("Summary of earlier conversation (compacted):")),
+        (BARE_SDK, own_clock),
         ("litellm/1.115.1", window),
+        ("litellm/1.115.1", never_sent_back),
         (LANGCHAIN, lambda: cleared("[output omitted]")),
         ("langchainjs-anthropic/1.3.0", cleared),
         ("langchainjs-anthropic/1.3.0", summarised),
@@ -117,11 +131,17 @@ def test_a_mark_counts_only_where_the_edit_changed_it():
 
 
 def test_thinking_that_is_never_sent_is_told_from_thinking_that_is_stripped_later():
-    never = Session()
-    for _ in range(3):
-        never.turns(1).strip_thinking()
-    assert feature("litellm/1.115.1", never) == ("completion()", False)
-    assert feature("litellm/1.115.1", Session().turns(3).strip_thinking(1).turns(1)) is None
+    assert feature("llama-index/0.14.26", never_sent_back()) == ("Anthropic class", False)
+    assert feature("llama-index/0.14.26", Session().turns(3).strip_thinking(1).turns(1)) is None
+
+
+def agno_clock():
+    prompt = "<additional_information>\n- The current time is 09:0{}.\n</additional_information>"
+    return new_prompt(prompt.format(1), prompt.format(2))
+
+
+def test_a_framework_that_sends_no_name_is_told_by_its_exact_words():
+    assert feature(BARE_SDK, agno_clock()) == ("add_datetime_to_context", False)
 
 
 def test_a_cure_that_the_model_lacks_gives_way_to_the_next_or_to_the_general_advice():
@@ -210,6 +230,36 @@ def test_the_source_tells_the_framework_where_the_client_does_not(tmp_path, file
     assert (framework and framework["name"]) == named
     for command in (("check",), ("check", "--find", "6"), ("report",)):
         assert bool(re.search(r"probably\s+cut", run(*command, *options).out)) == bool(named)
+
+
+REBUILDS = 'messages.append({"role": "assistant", "content": text})\n'
+COMPLETES = f"import litellm\nreply = litellm.completion(MODEL, messages)\n{REBUILDS}"
+OWN_TRIMMER = "def trim_messages(history): ...\nkept = trim_messages(history)\n"
+
+
+@pytest.mark.parametrize(
+    ("client", "story", "code", "named"),
+    [
+        ("litellm/1.115.1", never_sent_back, COMPLETES, "LiteLLM"),
+        ("", never_sent_back, COMPLETES, "LiteLLM"),
+        (BARE_SDK, never_sent_back, COMPLETES, None),
+        ("", never_sent_back, f"from litellm import token_counter\n{REBUILDS}", None),
+        (BARE_SDK, window, f"import litellm\n{OWN_TRIMMER}", None),
+        (BARE_SDK, window, f"import langchain_text_splitters\n{OWN_TRIMMER}", None),
+        (BARE_SDK, window, TRIMS.replace("t trim_messages", "t (\n trim_messages)"), "LangChain"),
+        ("", never_sent_back, "import llama_index.core\nclient = Anthropic()", None),
+        (BARE_SDK, never_sent_back, "from crewai.tools import tool\nclass Agent(Base): ...", None),
+        (BARE_SDK, never_sent_back, "from crewai import Agent\ncoder = Agent()", "CrewAI"),
+        (BARE_SDK, own_clock, "from agents import Runner\nask(instructions=prompt)", None),
+    ],
+)
+def test_code_that_anyone_could_write_names_no_framework(tmp_path, client, story, code, named):
+    sent_by(client, story()).write(tmp_path / "session.jsonl")
+    (tmp_path / "a.py").write_text(code)
+    framework = checked(tmp_path / "session.jsonl", "--source", tmp_path)["findings"][0][
+        "framework"
+    ]
+    assert (framework and framework["name"]) == named
 
 
 def test_a_feature_that_the_source_does_not_use_is_not_blamed(tmp_path):
