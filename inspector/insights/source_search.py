@@ -34,12 +34,20 @@ _HISTORY = r"(?:messages|history|turns|conversation)\w*"
 # Taking the last message alone reads it, and a splice of no length inserts.
 _SLICE = r"(?:\[ ?(?:-(?!1 ?:)|len\()[^\]\n]*:|\.slice\( ?-(?!1\)))"
 _CUT = r"(?:\.splice\((?![^,\n]*, ?0 ?,)|\.shift\(|\.pop\(0\)|\.popleft\()"
-# A slice cuts nothing by itself. It must be stored, returned, or passed on as the history.
+# A slice cuts nothing by itself. It must be stored, returned, or passed to a call that does more
+# than show or read it.
 _AS_IT_IS = r"(?:(?! in )[\w .,:+*\[\]-]){0,80}"
+_SHOWS = r"log|print|console|debug|info|warn|trace|show|display|render|format|dump|stringify"
+_READS = r"(?:len|str|repr|sum|any|all|enumerate|reversed|sorted|zip|join)\(|count|summar|is_|has_"
+_ARGUMENTS = r"(?:(?! in )[^()]|\([^()]{0,80}\)){0,200}?"
+# Only for speed: the line holds a slice, or opens a call that it does not close.
+_MAY_KEEP = rf"(?=.*?{_SLICE}|.*\([^()\n]*\n)"
 _KEEPS = (
-    r"(?m:^)(?!.{0,60}\b(?:log|logger|logging|print|console)[.(])[ \t]*"
+    rf"(?m:^){_MAY_KEEP}"
+    r"(?!.{0,60}\b(?:log|logger|logging|print|console)[.(])[ \t]*"
     rf"(?:[\w .\[\"']{{0,40}}{_HISTORY}[\"':\]]{{0,3}} = .{{0,120}}"
-    rf"|(?:return|[\w .:\[\]]{{1,60}} =|.{{0,160}}{_HISTORY}[\"']? ?[=:]){_AS_IT_IS})"
+    rf"|(?:return|[\w .:\[\]]{{1,60}} =|.{{0,160}}{_HISTORY}[\"']? ?[=:]){_AS_IT_IS}"
+    rf"|.{{0,120}}?\b(?!_?(?:{_SHOWS}|{_READS}))\w+\({_ARGUMENTS}(?P<here>))"
 )
 _CALLS_A_TRIMMER = r"(?<!def )(?<!function )\b(?:trim|prune|truncate)_?(?i:messages|history)\("
 _TRIMS = (
@@ -285,7 +293,9 @@ def _read(path: Path) -> str | None:
 
 def _lines(file: str, text: str, pattern: re.Pattern[str]) -> Iterator[SourceLine]:
     for match in islice(pattern.finditer(text), _MOST_HITS_IN_A_FILE):
-        start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 200)
+        # A pattern that spans lines can mark the one to show, with a named group.
+        at = match.start(match.lastgroup or 0)
+        start = max(text.rfind("\n", 0, at) + 1, at - 200)
         line = text[start : match.end() + 200].partition("\n")[0]
         yield SourceLine(file, text.count("\n", 0, start) + 1, preview(line, 120))
 

@@ -69,6 +69,11 @@ def test_the_line_that_wrote_the_change_comes_first(tmp_path, story, line):
         "messages.splice(at, 0, note);",
         'del messages[0]["id"]',
         "latencies = deque(maxlen=100)",
+        "if len(messages[-3:]) > 2:",
+        "stuck = is_looping(messages[-3:])",
+        "roles = set(m.role for m in messages[-3:])",
+        'logger.debug(\n    "sent %s",\n    messages[-3:],\n)',
+        "send(messages); show(messages[-3:])",
     ],
 )
 def test_a_line_that_cuts_no_history_is_not_blamed(tmp_path, line):
@@ -85,11 +90,19 @@ def test_a_line_that_cuts_no_history_is_not_blamed(tmp_path, line):
         '    "messages": [first, *history[-6:]],',
         "const kept = [messages[0], ...messages.slice(-6)];",
         "messages.splice(1, 2);",
+        "send(messages[-20:])",
+        "    return await self.stream(prompt(), self.history[-KEEP:], tools)",
+        "const reply = await ask([first, ...messages.slice(-20)]);",
     ],
 )
 def test_a_slice_that_is_kept_or_sent_is_a_cut(tmp_path, line):
     (tmp_path / "a.py").write_text(f"start()\n{line}")
     assert places(sliding_window(), tmp_path) == [("a.py", 2)]
+
+
+def test_a_slice_among_arguments_on_several_lines_is_shown_at_its_own(tmp_path):
+    (tmp_path / "a.py").write_text("reply = send(\n    MODEL,\n    messages[-20:],\n)")
+    assert places(sliding_window(), tmp_path) == [("a.py", 3)]
 
 
 def test_a_long_line_above_the_change_does_not_outweigh_the_change(tmp_path):
