@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import inspector
-from inspector.samples import samples
+from inspector.ui.screens.picker import samples
 from tests.synthetic.samples import FOLDER, STORIES
 
 each_sample = pytest.mark.parametrize("sample", samples(), ids=lambda sample: sample.name)
@@ -30,6 +30,6 @@ def test_file_is_what_its_story_writes(sample):
 def test_samples_are_found_inside_an_installed_package(tmp_path):
     package = shutil.copytree(Path(inspector.__file__).parent, tmp_path / "inspector")
     shutil.copytree(FOLDER, package / "sample_sessions", dirs_exist_ok=True)
-    code = "from inspector.samples import samples; print(samples()[0].path)"
+    code = "from inspector.ui.screens.picker import samples; print(samples()[0].path)"
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert Path(found.strip()).samefile(package / "sample_sessions" / "healthy_loop.jsonl")

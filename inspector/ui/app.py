@@ -1,23 +1,32 @@
 """The app: which screen is open, the help and the command palette."""
 
+import os
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from textual.app import SystemCommand
+from rich.text import Text
+from textual import events
+from textual.app import App, SystemCommand
 from textual.binding import BindingType
+from textual.filter import LineFilter
+from textual.notifications import SeverityLevel
 from textual.screen import ModalScreen, Screen
 
+from inspector.base.errors import InputError
+from inspector.base.text import counted, safe, utf8, visible
 from inspector.engine.engine import Options
-from inspector.settings import Settings
+from inspector.settings import Settings, settings_path
 from inspector.ui import keys
-from inspector.ui.base import BaseApp
-from inspector.ui.reader import UserChoices
+from inspector.ui.background import UserChoices, in_background
 from inspector.ui.screens.capture import CaptureScreen
-from inspector.ui.screens.page import Page
+from inspector.ui.screens.tabbed import TabbedScreen
+from inspector.ui.theme import COLOURLESS, DARK, LIGHT, AsciiSymbols
 
 
-class InspectorApp(BaseApp):
+class InspectorApp(App[None], inherit_bindings=False):
+    TITLE = "thinking-inspector"
     CSS = """
     Toast { width: auto; max-width: 90%; padding: 0 1; }
     ToastRack { margin-bottom: 1; }
@@ -36,10 +45,26 @@ class InspectorApp(BaseApp):
         format: str | None = None,
         error: str | None = None,
     ) -> None:
-        super().__init__(settings or Settings())
+        settings = settings or Settings()
+        self._symbols = [AsciiSymbols()] if settings.ascii else []
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        self.settings = settings
+        self.animation_level = "none"
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        try:
+            keys.check_keymap(settings.keys)
+            if settings.theme and settings.theme not in self.available_themes:
+                names = ", ".join(sorted(self.available_themes))
+                raise InputError(f"theme: there is no {settings.theme!r}. Choose from {names}")
+        except InputError as fault:
+            raise InputError(f"{settings_path()}: {fault}") from None
+        self.theme = COLOURLESS if self.no_color else settings.theme or DARK.name
         self._paths, self._format, self._error = paths, format, error
         self._options = options or Options()
         self.has_picker = not paths
+        """Whether leaving a capture leads back to the picker."""
+        self._next_key_clears = False
 
     def on_mount(self) -> None:
         if self._paths:
@@ -63,7 +88,7 @@ class InspectorApp(BaseApp):
 
     async def action_quit(self) -> None:
         """Asked a second time, it quits whatever is unsaved."""
-        from inspector.ui.widgets.dialogs import ConfirmDialog
+        from inspector.ui.dialogs import ConfirmDialog
 
         if isinstance(self.screen, ConfirmDialog):
             self.exit()
@@ -86,7 +111,7 @@ class InspectorApp(BaseApp):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pick":
-            return isinstance(self.screen, Page)
+            return isinstance(self.screen, TabbedScreen)
         in_dialog = isinstance(self.screen, ModalScreen)
         return not (in_dialog and action in ("help", "command_palette"))
 
@@ -96,7 +121,7 @@ class InspectorApp(BaseApp):
         self.push_screen(PickerScreen(self.open_capture))
 
     def action_help(self) -> None:
-        from inspector.ui.screens.dialogs import HelpScreen
+        from inspector.ui.dialogs import HelpScreen
 
         active = {each.binding.id for each in self.screen.active_bindings.values()}
         self.push_screen(HelpScreen(set(filter(None, active))))
@@ -111,3 +136,71 @@ class InspectorApp(BaseApp):
                 run = partial(self.run_action, binding.action, node)
                 yield SystemCommand(binding.tooltip, shown, run)
         yield SystemCommand("Change the theme", "until you quit", self.action_change_theme)
+
+    def on_load(self) -> None:
+        self.set_keymap(self.settings.keys)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*self._symbols, *super().get_line_filters()]
+
+    def keys_for(self, id: str) -> list[str]:
+        """As the user has set them."""
+        return keys.keys_of(keys.binding(id), self.settings.keys)
+
+    def key_for(self, id: str) -> str:
+        """The key to name in a hint."""
+        return self.keys_for(id)[0]
+
+    def confirm(self, question: str, meaning: str, then: Callable[[], object]) -> None:
+        """`meaning` says what agreeing does."""
+        from inspector.ui.dialogs import ConfirmDialog
+
+        def answer(agreed: bool | None) -> None:
+            if agreed:
+                self.call_next(then)
+
+        self.push_screen(ConfirmDialog(question, meaning), answer)
+
+    def say(self, text: str, severity: SeverityLevel = "information") -> None:
+        """The answer to a key. It covers content, so the next key takes it away."""
+        self.announce(text, severity)
+        self._next_key_clears = True
+
+    def announce(self, text: str, severity: SeverityLevel = "information") -> None:
+        """News that may come in the middle of typing, and so stays for its time."""
+        # Queued, as notifications are, so that one still on its way is cleared too.
+        self.call_later(self.clear_notifications)
+        self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 30)
+        self._next_key_clears = False
+
+    async def on_event(self, event: events.Event) -> None:
+        if self._next_key_clears and isinstance(event, events.Key) and not event.is_forwarded:
+            self._next_key_clears = False
+            self.clear_notifications()
+        await super().on_event(event)
+
+    async def copy(self, text: str) -> None:
+        """By both routes, since the terminal's works over SSH and the system's in any terminal."""
+        # What is pasted into a shell must not be able to end the paste and go on as keys.
+        lines = (map(visible, line.split("\t")) for line in text.splitlines())
+        text = "\n".join(map("\t".join, lines))
+        self.copy_to_clipboard(text)
+        size = counted(len(utf8(text)), "byte")
+        if await in_background(lambda: _copy_natively(text)):
+            self.say(f"Copied {size}.")
+        else:
+            self.say(f"Sent {size} to the terminal. If it does not paste, hold shift and drag.")
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which hold the capture."""
+        self.panic(Text("\n".join(map(safe, traceback.format_exc().splitlines()))))
+
+
+def _copy_natively(text: str) -> bool:
+    import pyperclip
+
+    try:
+        pyperclip.copy(text)
+    except (pyperclip.PyperclipException, OSError):
+        return False
+    return True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from inspector.capture.load import from_records
 from inspector.diff.requests import diff_requests
 from inspector.render.diff import DiffOptions, DiffRows
-from inspector.samples import samples
+from inspector.ui.screens.picker import samples
 from tests.benchmark import inputs, live, traffic
 from tests.benchmark.inputs import Shape
 from tests.benchmark.measure import baseline, command, race

@@ -12,7 +12,7 @@ from inspector.engine.verdict import JUDGED, REPLAYED, Fate, Fates
 from inspector.findings.conclusion import Standing, Status, conclude
 from inspector.findings.diagnosis import diagnose
 from inspector.protocol.exchange import Place, Problem, Refusal
-from inspector.ui.outline import Outline
+from inspector.ui.request_index import RequestIndex
 from tests.cli.running import checked, run
 from tests.insights.diagnosing import SAMPLES, diagnosed, edited_system, opened
 from tests.synthetic import Session
@@ -164,7 +164,7 @@ def test_every_front_end_has_the_same_headline(sample):
     path = SAMPLES[sample]
     headline = conclude(opened(path)).headline
     assert inspector.check(path).headline == checked(path)["conclusion"]["headline"] == headline
-    assert Outline(opened(path)).conclusion.headline == headline
+    assert RequestIndex(opened(path)).conclusion.headline == headline
     assert all(headline in " ".join(run(cmd, path).out.split()) for cmd in ("check", "report"))
 
 

@@ -3,12 +3,12 @@
 from inspector.capture.load import from_records, load
 from inspector.engine.engine import Options
 from inspector.findings.diagnosis import diagnose
-from inspector.samples import samples
 from tests.synthetic import Session, call, redacted, think, tool
+from tests.synthetic.samples import FOLDER, STORIES
 
 # Long enough to be cached.
 SYSTEM = "You are a careful coding agent. " * 200
-SAMPLES = {sample.name: sample.path for sample in samples()}
+SAMPLES = {name: FOLDER / f"{name}.jsonl" for name in STORIES}
 
 
 def diagnosed(records, **options):

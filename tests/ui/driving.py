@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from inspector.samples import samples
 from inspector.ui.app import InspectorApp
 from inspector.ui.screens.capture import CaptureScreen
+from inspector.ui.screens.picker import samples
 
 SMALL, LARGE = (80, 24), (160, 45)
 SAMPLES = {sample.name: sample.path for sample in samples()}

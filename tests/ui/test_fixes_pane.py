@@ -6,21 +6,24 @@ from contextlib import asynccontextmanager
 import pytest
 
 from inspector.render.lines import plain_text
-from inspector.settings import Settings
-from inspector.ui.base import BaseApp
+from inspector.ui.app import InspectorApp
 from inspector.ui.panes.fixes import FixesPane
 from tests.findings.diagnosing import diagnosed
 from tests.fixes.referee import failures_of
 from tests.synthetic import Session, tool, user
 
 
-class Host(BaseApp):
+class Host(InspectorApp):
     def __init__(self):
-        super().__init__(Settings())
+        super().__init__()
         self.pane, self.simulations = FixesPane(), []
 
     def compose(self):
         yield self.pane
+
+    def on_mount(self, event):
+        """Without the picker."""
+        event.prevent_default()
 
     def on_fixes_pane_simulated(self, event):
         self.simulations.append(event)

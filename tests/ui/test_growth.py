@@ -7,9 +7,9 @@ import pytest
 
 from inspector.capture.load import Loader, from_records
 from inspector.findings.diagnosis import Inspection, diagnose
-from inspector.ui import reader
-from inspector.ui.outline import Outline
-from inspector.ui.panes.timeline_rows import TimelineRows, timeline_order
+from inspector.ui import background
+from inspector.ui.panes.timeline import TimelineRows, timeline_order
+from inspector.ui.request_index import RequestIndex
 from tests.engine.gateway import gateway, logged
 from tests.synthetic import Session
 from tests.ui.driving import opened
@@ -35,12 +35,12 @@ def what_it_holds(outline):
 @pytest.mark.parametrize("seed", range(20))
 def test_an_outline_that_was_extended_equals_one_of_the_whole(seed):
     capture, inspection = from_records(lossy_log(seed)), Inspection()
-    outline = Outline(inspection.diagnosis())
+    outline = RequestIndex(inspection.diagnosis())
     for exchange in capture.exchanges:
         numbers = {inspection.add(exchange).number, *inspection.take_revised()}
         outline.extend(inspection.diagnosis_around(numbers))
         assert all(TimelineRows(outline, timeline_order(outline, grouped=True), 80)[:])
-    assert what_it_holds(outline) == what_it_holds(Outline(diagnose(capture)))
+    assert what_it_holds(outline) == what_it_holds(RequestIndex(diagnose(capture)))
 
 
 def test_the_loader_tells_what_was_appended_from_any_other_change(tmp_path):
@@ -59,8 +59,8 @@ def test_the_loader_tells_what_was_appended_from_any_other_change(tmp_path):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """No snapshot is due unless it is asked for."""
-    monkeypatch.setattr(reader, "_SNAPSHOT_SHARE", 1e-9)
-    monkeypatch.setattr(reader, "_rest_after", lambda started: 0.01)
+    monkeypatch.setattr(background, "_SNAPSHOT_SHARE", 1e-9)
+    monkeypatch.setattr(background, "_rest_after", lambda started: 0.01)
 
 
 async def test_growth_shows_at_once_and_judges_nothing_again(tmp_path, monkeypatch, as_if_large):

@@ -7,15 +7,15 @@ import pytest
 from inspector.base.heap import HeapFreezer
 from inspector.capture.load import Loader
 from inspector.engine.engine import Options
-from inspector.ui import reader
+from inspector.ui import background
 from tests.synthetic import Session
 from tests.ui.driving import opened
 
 
 @pytest.fixture(autouse=True)
 def no_rest(monkeypatch):
-    monkeypatch.setattr(reader, "_FIRST_ROWS_AFTER", -1)
-    monkeypatch.setattr(reader, "_rest_after", lambda started: 0.01)
+    monkeypatch.setattr(background, "_FIRST_ROWS_AFTER", -1)
+    monkeypatch.setattr(background, "_rest_after", lambda started: 0.01)
 
 
 @pytest.fixture
@@ -58,14 +58,14 @@ async def test_rows_show_while_reading_which_can_be_stopped_and_resumed(tmp_path
 
 
 def test_a_late_first_failure_shows_before_all_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_MOST_PREVIEWED", 1)
-    monkeypatch.setattr(reader, "_rest_after", lambda started: -1)
+    monkeypatch.setattr(background, "_MOST_PREVIEWED", 1)
+    monkeypatch.setattr(background, "_rest_after", lambda started: -1)
     monkeypatch.setattr(Loader, "bytes_read", 0)
     session = Session().turns(4)
     session.system += " It is 09:01."
     path, delivered = session.turns(4).write(tmp_path / "late.jsonl"), []
-    choices = reader.UserChoices(Options())
-    reading = reader.BackgroundReader([str(path)], None, choices, delivered.append, pytest.fail)
+    choices = background.UserChoices(Options())
+    reading = background.BackgroundReader([str(path)], None, choices, delivered.append, pytest.fail)
     reading._read(Loader([path]))
     assert [len(each.outline) for each in delivered if each.outline.failing] == [5, 8]
 
@@ -125,7 +125,7 @@ async def test_an_unforeseen_failure_is_reported_without_its_text(monkeypatch):
     def fail(*_):
         raise KeyError("captured words")
 
-    monkeypatch.setattr(reader, "Outline", fail)
+    monkeypatch.setattr(background, "RequestIndex", fail)
     async with opened("healthy_loop") as user:
         assert "KeyError" in user.text
         assert "captured words" not in user.text

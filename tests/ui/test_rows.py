@@ -10,16 +10,16 @@ from inspector.capture.load import from_records
 from inspector.findings.diagnosis import diagnose
 from inspector.render.lines import plain_text
 from inspector.render.tables import shortened
-from inspector.ui.document import capture_facts
-from inspector.ui.outline import Outline, turn_summary
+from inspector.ui.open_capture import capture_facts
 from inspector.ui.panes.details import RawRows
 from inspector.ui.panes.messages import Folds, MessageRows
-from inspector.ui.panes.timeline_rows import TimelineRows, timeline_order
+from inspector.ui.panes.timeline import TimelineRows, timeline_order
+from inspector.ui.request_index import RequestIndex, turn_summary
 from tests.synthetic import Session, random_session
 
 
 def outline_of(session):
-    return Outline(diagnose(from_records(session.records)))
+    return RequestIndex(diagnose(from_records(session.records)))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -16,9 +16,9 @@ from unittest.mock import patch
 
 from inspector.capture.load import Loader
 from inspector.settings import PATH_VARIABLE
-from inspector.ui.document import Document
+from inspector.ui.background import BackgroundReader
+from inspector.ui.open_capture import OpenCapture
 from inspector.ui.panes.timeline import Timeline
-from inspector.ui.reader import BackgroundReader
 from tests.benchmark import inputs
 from tests.ui.driving import opened
 
@@ -134,7 +134,7 @@ def one_more_exchange_ms(capture, more=15):
         timed(Loader, "poll"),
         timed(BackgroundReader, "_send_growth"),
         timed(BackgroundReader, "_send_snapshot"),
-        timed(Document, "grow"),
+        timed(OpenCapture, "grow"),
         timed(Timeline, "grow"),
     ):
         return asyncio.run(median(Path(folder, "growing.jsonl")))

@@ -22,9 +22,9 @@ from inspector.render.check import why_lines
 from inspector.render.diff import DiffOptions, DiffRows
 from inspector.render.lines import LazyLines, Line, Span, cropped, plain_text, wrap_all
 from inspector.ui import keys
-from inspector.ui.base import reason
-from inspector.ui.panes.pane import FoldingPane, Pane, Selection, sentences
-from inspector.ui.widgets.line_view import DrawnLines
+from inspector.ui.background import reason
+from inspector.ui.panes.selection import FoldingPane, Pane, Selection, sentences
+from inspector.ui.widgets import DrawnLines
 
 _LABEL = 12
 _LONGEST = 300

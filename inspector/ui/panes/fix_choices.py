@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 from textual import events, work
@@ -33,7 +33,8 @@ from inspector.insights.frameworks import Language
 from inspector.protocol.request import Request
 from inspector.render.fixes import CodeSample, code_samples, repair_lines, sample_lines
 from inspector.render.lines import Line, Span, wrap_all
-from inspector.ui.base import BaseApp, reason
+from inspector.ui.background import reason
+from inspector.ui.dialogs import Dialog, SaveDialog
 from inspector.ui.panes.fix_stack import (
     Preview,
     StackEntry,
@@ -44,8 +45,10 @@ from inspector.ui.panes.fix_stack import (
     passage_row,
     preview_lines,
 )
-from inspector.ui.widgets.dialogs import Dialog, SaveDialog
-from inspector.ui.widgets.line_view import LineView
+from inspector.ui.widgets import LineView
+
+if TYPE_CHECKING:
+    from inspector.ui.app import InspectorApp
 
 Action = Literal["applied", "everything", "cut", "remove", "repair", "restore"]
 Choice = RankedFix | Action
@@ -285,13 +288,13 @@ def is_cancelled() -> bool:
     return get_current_worker().is_cancelled
 
 
-async def copy_json(app: BaseApp, data: bytes) -> None:
+async def copy_json(app: "InspectorApp", data: bytes) -> None:
     """In ASCII, since copying spells invisible characters out, and that would be an edit."""
     await app.copy(json.dumps(loads(data)))
 
 
 def offer_save(
-    app: BaseApp,
+    app: "InspectorApp",
     jobs: Jobs,
     whatif: WhatIf,
     repair: Repair | None,

@@ -3,9 +3,8 @@
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from textual import getters
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
@@ -22,7 +21,6 @@ from inspector.insights.frameworks import Language
 from inspector.render.fixes import LANGUAGES
 from inspector.render.lines import Line, Span
 from inspector.ui import keys
-from inspector.ui.base import BaseApp
 from inspector.ui.panes.fix_choices import (
     Choice,
     CutDialog,
@@ -37,7 +35,10 @@ from inspector.ui.panes.fix_choices import (
     work_out,
 )
 from inspector.ui.panes.fix_stack import StackEntry, WhatIfStack, heading_line
-from inspector.ui.widgets.line_view import LineView
+from inspector.ui.widgets import LineView
+
+if TYPE_CHECKING:
+    from inspector.ui.app import InspectorApp
 
 _SIDE_BY_SIDE_FROM = 150
 _LIST_SHARE = 0.4
@@ -65,7 +66,7 @@ class FixesPane(Vertical, can_focus=True):
     """
     BINDINGS: ClassVar[list[BindingType]] = keys.FIXES
 
-    app = getters.app(BaseApp)
+    app: "InspectorApp"
 
     class Simulated(Message):
         """The what-if has changed. `diagnosis` is None for the session as captured."""

@@ -23,8 +23,8 @@ from inspector.render.diff import WITHHELD
 from inspector.render.lines import LazyLines, Line, Role, Span, cells, plain_text, wrap
 from inspector.render.verdicts import GLYPHS, CellState, origin_grade, states
 from inspector.ui import keys
-from inspector.ui.outline import block_label, block_text, json_text
-from inspector.ui.panes.pane import FoldingPane, Selection
+from inspector.ui.panes.selection import FoldingPane, Selection
+from inspector.ui.request_index import block_label, block_text, json_text
 
 _WORDS: dict[int, str] = {
     CellState.KEPT: "kept",

@@ -14,16 +14,14 @@ from textual.widget import Widget
 from inspector.base.text import safe
 from inspector.render.lines import wrap_all
 from inspector.ui import keys
-from inspector.ui.base import in_background
-from inspector.ui.document import Document
-from inspector.ui.outline import Outline, Simulation
+from inspector.ui.background import BackgroundReader, Growth, Snapshot, UserChoices, in_background
+from inspector.ui.open_capture import OpenCapture
 from inspector.ui.panes.details import DiffPane, RawPane, WhyPane
-from inspector.ui.panes.pane import Pane, Selection
-from inspector.ui.reader import BackgroundReader, Growth, Snapshot, UserChoices
+from inspector.ui.panes.selection import Pane, Selection
+from inspector.ui.request_index import RequestIndex, Simulation
 from inspector.ui.screens.overview import nothing_lines
-from inspector.ui.screens.page import Page, SplitPage
-from inspector.ui.widgets.bars import Tabs
-from inspector.ui.widgets.line_view import DrawnLines
+from inspector.ui.screens.tabbed import SplitPage, TabbedScreen
+from inspector.ui.widgets import DrawnLines, Tabs
 
 _MOST_DIGITS = 12
 
@@ -57,7 +55,7 @@ class CaptureScreen(SplitPage):
             lambda delivery: self.post_message(self.Delivered(delivery)),
             lambda reason: self.post_message(self.Failed(reason)),
         )
-        super().__init__(Document(reader), Tabs(keys.TABS, WhyPane(id="why")))
+        super().__init__(OpenCapture(reader), Tabs(keys.TABS, WhyPane(id="why")))
         self._overview_is_home = False
 
     def on_mount(self) -> None:
@@ -102,7 +100,7 @@ class CaptureScreen(SplitPage):
         if document.captured and not was_complete:
             self._greet(document.captured)
 
-    def _greet(self, captured: Outline) -> None:
+    def _greet(self, captured: RequestIndex) -> None:
         """Several files open on the overview, unless the user is at work already."""
         if self.document.complete and (problems := captured.diagnosis.capture.problems):
             more = f"\nThe overview's notes list all {len(problems):,}." if problems[1:] else ""
@@ -143,7 +141,7 @@ class CaptureScreen(SplitPage):
 
     def _update_pages(self) -> None:
         for screen in self.app.screen_stack:
-            if isinstance(screen, Page):
+            if isinstance(screen, TabbedScreen):
                 screen.update()
 
     # What is shown
@@ -196,7 +194,7 @@ class CaptureScreen(SplitPage):
         await self.show_tab(event.tab)
 
     async def action_ask_number(self) -> None:
-        from inspector.ui.widgets.dialogs import Prompt
+        from inspector.ui.dialogs import Prompt
 
         count = len(self.document.shown or ())
 

@@ -31,12 +31,11 @@ from inspector.render.lines import LazyLines, Line, Span, cells, plain_text, wra
 from inspector.render.tables import Column, Table, table_lines
 from inspector.render.verdicts import conclusion_line
 from inspector.ui import keys
-from inspector.ui.document import Document, plain_line
-from inspector.ui.outline import Outline, opening
-from inspector.ui.panes.pane import Pane, Selection
-from inspector.ui.screens.page import Page
-from inspector.ui.widgets.bars import KeyBar, Tabs
-from inspector.ui.widgets.line_view import DrawnLines
+from inspector.ui.open_capture import OpenCapture, plain_line
+from inspector.ui.panes.selection import Pane, Selection
+from inspector.ui.request_index import RequestIndex, opening
+from inspector.ui.screens.tabbed import TabbedScreen
+from inspector.ui.widgets import DrawnLines, KeyBar, Tabs
 
 _MOST_PROBLEMS = 200
 _LONGEST_OPENING = 60
@@ -54,7 +53,7 @@ _MISS_COLUMNS = (
 )
 
 
-def nothing_lines(outline: Outline | None, advice: str, width: int) -> DrawnLines:
+def nothing_lines(outline: RequestIndex | None, advice: str, width: int) -> DrawnLines:
     problems = [] if outline is None else problem_lines(outline.diagnosis.capture)
     return DrawnLines(wrap_all([[], *problems, *([[]] if problems else []), [Span(advice)]], width))
 
@@ -96,7 +95,7 @@ class OverviewRows(LazyLines):
         return next((row for row, each in enumerate(self._rows[:8]) if each.request), 0)
 
 
-def _summary(outline: Outline, width: int) -> list[OverviewRow]:
+def _summary(outline: RequestIndex, width: int) -> list[OverviewRow]:
     diagnosis, conclusion = outline.diagnosis, outline.conclusion
     plain, whole = plain_line(conclusion, outline.worst_causes), conclusion_line(conclusion)
     rows = _prose([plain], width)
@@ -128,7 +127,7 @@ def _with_meanings(table: Table, names: Sequence[str]) -> Table:
     return Table((cause, Column("meaning"), effect._replace(spare=4), *counts), rows)
 
 
-def _conversations(outline: Outline, width: int) -> list[OverviewRow]:
+def _conversations(outline: RequestIndex, width: int) -> list[OverviewRow]:
     groups = conversation_groups(outline.diagnosis)
     rows = [[Span(each.key), _opening(each), *group_cells(each), _files(each)] for each in groups]
     return _table(Table(_CONVERSATION_COLUMNS, rows), [each.request for each in groups], width)
@@ -143,7 +142,7 @@ def _files(group: Group) -> Span:
     return Span(safe(first) + (f" and {len(others):,} more" if others else ""), "path")
 
 
-def _groups(outline: Outline, width: int) -> list[OverviewRow]:
+def _groups(outline: RequestIndex, width: int) -> list[OverviewRow]:
     """Each way to divide the requests that does divide them, the one that tells most first."""
     diagnosis, split = outline.diagnosis, outline.conclusion.split
     rows = _prose([[Span(split.sentence(), "title")], []], width) if split else []
@@ -164,7 +163,7 @@ def _groups(outline: Outline, width: int) -> list[OverviewRow]:
     return rows + _prose(([Span(note, "muted")] for note in notes), width)
 
 
-def _readiness(outline: Outline, width: int) -> list[OverviewRow]:
+def _readiness(outline: RequestIndex, width: int) -> list[OverviewRow]:
     diagnosis = outline.diagnosis
     result = readiness(diagnosis, outline.conclusion)
     lines, count = readiness_lines(result), len(result.checks)
@@ -176,7 +175,7 @@ def _readiness(outline: Outline, width: int) -> list[OverviewRow]:
     return checks + _prose(lines[count:], width)
 
 
-def _cost(outline: Outline, width: int) -> list[OverviewRow]:
+def _cost(outline: RequestIndex, width: int) -> list[OverviewRow]:
     diagnosis = outline.diagnosis
     rows = _prose(capture_cost_lines(capture_cost(diagnosis)), width)
     costs = ((each.number, request_cost(diagnosis, each.number)) for each in diagnosis.verdicts)
@@ -191,14 +190,14 @@ def _miss_cells(number: int, miss: Miss) -> list[Span]:
     return [Span(f"#{number}"), lost, Span(price), Span(miss_title(miss.cause))]
 
 
-def _notes(outline: Outline, width: int) -> list[OverviewRow]:
+def _notes(outline: RequestIndex, width: int) -> list[OverviewRow]:
     diagnosis = outline.diagnosis
     nothing = [Span("All of the input was read, and there is nothing to note.")]
     lines = [*problem_lines(diagnosis.capture), *([Span(note)] for note in diagnosis.notes)]
     return _prose(lines or [nothing], width, spaced=True)
 
 
-TABS: dict[str, Callable[[Outline, int], list[OverviewRow]]] = {
+TABS: dict[str, Callable[[RequestIndex, int], list[OverviewRow]]] = {
     "summary": _summary,
     "conversations": _conversations,
     "readiness": _readiness,
@@ -244,13 +243,13 @@ class OverviewPane(Pane):
             self.post_message(self.Jump(request, "why"))
 
 
-class OverviewScreen(Page[int | None]):
+class OverviewScreen(TabbedScreen[int | None]):
     """Answers with the request to go to, if there is one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*keys.OVERVIEW, *keys.CAPTURE, *keys.JUDGING]
     AUTO_FOCUS = "OverviewPane"
 
-    def __init__(self, document: Document, *, is_home: bool) -> None:
+    def __init__(self, document: OpenCapture, *, is_home: bool) -> None:
         """Where it `is_home`, closing it closes the capture."""
         super().__init__(document, Tabs(keys.OVERVIEW_TABS, OverviewPane(id="summary")))
         self._is_home = is_home

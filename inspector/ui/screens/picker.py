@@ -1,4 +1,7 @@
-"""The first screen without a path: recent files, the samples, and how to make a capture."""
+"""The synthetic sessions that ship with the package.
+
+The first screen without a path: recent files, the samples, and how to make a capture.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+from msgspec import Struct
 from platformdirs import user_state_path
 from rich.filesize import decimal
 from rich.style import Style
@@ -23,12 +27,24 @@ from inspector.base.text import safe
 from inspector.capture.sources import STDIN
 from inspector.render.lines import Line, Span, wrap_all
 from inspector.render.tables import shortened, told_apart
-from inspector.samples import samples
 from inspector.settings import APP_NAME
 from inspector.ui import keys
-from inspector.ui.base import BaseScreen
-from inspector.ui.widgets.bars import Bar, Item, KeyBar
-from inspector.ui.widgets.dialogs import Entry, Menu, Prompt
+from inspector.ui.dialogs import Entry, Menu, Prompt
+from inspector.ui.widgets import AppScreen, Bar, Item, KeyBar
+
+_SUMMARIES = {
+    "healthy_loop": "An append-only tool loop: every block survives",
+    "clock_in_system": "The time in the system prompt drops all thinking each minute",
+    "tool_added": "A tool joins mid-session: a 400, then a retry with drop_block",
+    "vanishing_reminder": "A reminder is sent once and left out of the history",
+    "summary_with_kept_tail": "The client summarises old turns and replays the newest",
+    "sliding_window": "Only the last three tool rounds are sent",
+    "trimmed_result": "An old tool result is cut, and an old account lets it through",
+    "gap_in_chain": "A block with no text is discarded: a 400, then all thinking is stripped",
+    "model_fallback": "An overload moves two turns to a model that cannot read the thinking",
+    "mixed_with_subagents": "Sub-agents, a retry, a rewind, reordered tools and changing notes",
+}
+
 
 Opener = Callable[[str], None]
 
@@ -47,7 +63,23 @@ _HOW_TO: list[Line] = [
 _MOST_RECENT = 5
 
 
-class Chooser(BaseScreen[None]):
+class Sample(Struct, frozen=True):
+    name: str
+    path: Path
+    summary: str
+
+
+def samples() -> list[Sample]:
+    """From the simplest story to the busiest."""
+    package = Path(__file__).parents[2]
+    # A wheel holds the folder inside the package, and a checkout beside it.
+    folder = package / "sample_sessions"
+    if not folder.is_dir():
+        folder = package.parent / "sample_sessions"
+    return [Sample(name, folder / f"{name}.jsonl", summary) for name, summary in _SUMMARIES.items()]
+
+
+class Chooser(AppScreen[None]):
     """A screen that ends in a path."""
 
     BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING

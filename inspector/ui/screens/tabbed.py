@@ -12,12 +12,20 @@ from textual.widget import Widget
 from inspector.base.text import preview
 from inspector.render.lines import LazyLines, Span, cells, plain_text
 from inspector.ui import keys
-from inspector.ui.base import BaseScreen, in_background
-from inspector.ui.document import Document
-from inspector.ui.panes.timeline import Timeline
-from inspector.ui.panes.timeline_rows import legend
-from inspector.ui.widgets.bars import Bar, Item, KeyBar, Tabs, WrappedText, rule
-from inspector.ui.widgets.line_view import DrawnLines, LineView
+from inspector.ui.background import in_background
+from inspector.ui.open_capture import OpenCapture
+from inspector.ui.panes.timeline import Timeline, legend
+from inspector.ui.widgets import (
+    AppScreen,
+    Bar,
+    DrawnLines,
+    Item,
+    KeyBar,
+    LineView,
+    Tabs,
+    WrappedText,
+    rule,
+)
 
 T = TypeVar("T")
 
@@ -30,10 +38,10 @@ _ROWS_PER_SUMMARY_ROW = 6
 _ROWS_BESIDE_FIXES = 3
 
 
-class Page(BaseScreen[T]):
+class TabbedScreen(AppScreen[T]):
     BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
 
-    def __init__(self, document: Document, tabs: Tabs) -> None:
+    def __init__(self, document: OpenCapture, tabs: Tabs) -> None:
         super().__init__()
         self.document, self.tabs = document, tabs
         self._has_matched = False
@@ -142,7 +150,7 @@ class Page(BaseScreen[T]):
         )
 
     def action_model(self) -> None:
-        from inspector.ui.screens.dialogs import ModelDialog
+        from inspector.ui.dialogs import ModelDialog
 
         def choose(model: str | None) -> None:
             if model is not None:
@@ -158,7 +166,7 @@ class Page(BaseScreen[T]):
         self.app.unless_unsaved(rejudge)
 
     def action_report(self) -> None:
-        from inspector.ui.screens.dialogs import offer_report
+        from inspector.ui.dialogs import offer_report
 
         if not self.document.complete:
             self.app.say("A report needs the whole capture, and part of it is unread.", "warning")
@@ -171,7 +179,7 @@ class Page(BaseScreen[T]):
     # Search
 
     async def action_search(self) -> None:
-        from inspector.ui.widgets.dialogs import Prompt
+        from inspector.ui.dialogs import Prompt
 
         hint = "Text, a request id, a message id or a pasted error"
         await self.ask(Prompt("Search", hint, self._search))
@@ -259,14 +267,14 @@ class Page(BaseScreen[T]):
         return bool(numbers)
 
 
-class SplitPage(Page[None]):
+class SplitPage(TabbedScreen[None]):
     DEFAULT_CSS = """
     SplitPage.-zoom-tab .timeline, SplitPage.-empty .timeline { display: none; }
     SplitPage.-zoom-timeline Tabs { display: none; }
     """
     AUTO_FOCUS = "Timeline"
 
-    def __init__(self, document: Document, tabs: Tabs) -> None:
+    def __init__(self, document: OpenCapture, tabs: Tabs) -> None:
         super().__init__(document, tabs)
         self.timeline = Timeline().add_class("timeline")
         self._rule = Bar(self._timeline_rule, classes="timeline")

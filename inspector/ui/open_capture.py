@@ -16,8 +16,8 @@ from inspector.protocol.answer import Pasted
 from inspector.render.lines import Line, Span, cells
 from inspector.render.tables import shortened
 from inspector.render.verdicts import conclusion_line
-from inspector.ui.outline import Outline, Simulation
-from inspector.ui.reader import BackgroundReader, Growth, Snapshot
+from inspector.ui.background import BackgroundReader, Growth, Snapshot
+from inspector.ui.request_index import RequestIndex, Simulation
 
 _GAP = "  "
 _SHORTEST_NAME = 22
@@ -36,12 +36,12 @@ class Fact(NamedTuple):
     """The lowest ranks get the room first, and 0 is always shown."""
 
 
-class Document:
+class OpenCapture:
     def __init__(self, reader: BackgroundReader) -> None:
         self.reader = reader
         self.paths = reader.paths
         self.name = capture_name(reader.paths)
-        self.captured: Outline | None = None
+        self.captured: RequestIndex | None = None
         self.simulation: Simulation | None = None
         self.complete = False
         self.failure = ""
@@ -54,7 +54,7 @@ class Document:
         self._has_grown = False
 
     @property
-    def shown(self) -> Outline | None:
+    def shown(self) -> RequestIndex | None:
         return self.simulation.outline if self.simulation else self.captured
 
     @property
@@ -204,7 +204,7 @@ def progress_fact(share: float | None, *, paused: bool) -> Fact:
     return Fact(Span(f"reading {bar} {int(share * 100):2}%", "path"))
 
 
-def capture_facts(outline: Outline, *, complete: bool) -> list[Fact]:
+def capture_facts(outline: RequestIndex, *, complete: bool) -> list[Fact]:
     facts = []
     if len(outline.files) > 1:
         facts.append(Fact(Span(counted(len(outline.files), "file")), 5))
@@ -219,7 +219,7 @@ def capture_facts(outline: Outline, *, complete: bool) -> list[Fact]:
     return facts
 
 
-def judging_facts(outline: Outline) -> list[Fact]:
+def judging_facts(outline: RequestIndex) -> list[Fact]:
     options = outline.options
     account = f"account: {outline.account}"
     facts = [Fact(Span(account, "warning")) if options.account else Fact(Span(account, "muted"), 3)]
@@ -228,7 +228,7 @@ def judging_facts(outline: Outline) -> list[Fact]:
     return facts if outline else []
 
 
-def _result(outline: Outline, complete: bool) -> Fact:
+def _result(outline: RequestIndex, complete: bool) -> Fact:
     conclusion = outline.conclusion
     if outline.revision and outline.failing:
         return Fact(Span(f"{len(outline.failing):,} failing", "bad"), 2)
@@ -236,7 +236,7 @@ def _result(outline: Outline, complete: bool) -> Fact:
     return Fact(Span("none fails so far" if too_early else conclusion.label, conclusion.tone), 2)
 
 
-def _news(outline: Outline, breaks: list[int]) -> str:
+def _news(outline: RequestIndex, breaks: list[int]) -> str:
     """Of the first break that a growing capture has gained. Empty for none."""
     if not breaks:
         return ""

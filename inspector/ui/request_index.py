@@ -26,7 +26,7 @@ _QUOTE = 32
 _NOT_CONTENT = ("type", "cache_control", "signature", "tool_use_id")
 
 
-class Outline:
+class RequestIndex:
     """`diagnosis` and `conclusion` stay as they began. The rest also covers what `extend` adds."""
 
     def __init__(self, diagnosis: Diagnosis) -> None:
@@ -158,11 +158,11 @@ class Outline:
 class Simulation:
     """A what-if beside its capture. It may have requests that the capture has not."""
 
-    def __init__(self, captured: Outline, diagnosis: Diagnosis, label: str) -> None:
+    def __init__(self, captured: RequestIndex, diagnosis: Diagnosis, label: str) -> None:
         # Imported late: the first frame has no use for the fixes.
         from inspector.fixes.whatif import counterparts
 
-        self.captured, self.outline, self.label = captured, Outline(diagnosis), label
+        self.captured, self.outline, self.label = captured, RequestIndex(diagnosis), label
         pairs = counterparts(captured.diagnosis, diagnosis)
         self.originals = {simulated.number: original for original, simulated in pairs}
 

@@ -11,9 +11,9 @@ from textual.message import Message
 
 from inspector.engine.verdict import Verdict
 from inspector.render.lines import LazyLines, Role, Span, wrap_all
-from inspector.ui.base import reason, started
-from inspector.ui.outline import Outline
-from inspector.ui.widgets.line_view import DrawnLines, LineView
+from inspector.ui.background import reason, started
+from inspector.ui.request_index import RequestIndex
+from inspector.ui.widgets import DrawnLines, LineView
 
 RowChooser = Callable[[LazyLines], int | None]
 """Picks the row for the cursor, once the rows are there."""
@@ -25,7 +25,7 @@ _PATIENCE = 0.15
 
 
 class Selection(Struct, frozen=True):
-    outline: Outline
+    outline: RequestIndex
     number: int
     marked: int | None = None
     revision: int = 0

@@ -1,27 +1,29 @@
 """Reads and judges a capture in a thread of its own, and follows it as it grows."""
 
-import gc
+import asyncio
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
 from inspector.base.errors import InputError
-from inspector.base.heap import HeapFreezer
+from inspector.base.heap import HeapFreezer, freeze_heap
+from inspector.base.text import safe
 from inspector.engine.engine import Options
 from inspector.findings.diagnosis import Diagnosis, Inspection
 from inspector.protocol.answer import Pasted, answered_with, read_pasted
 from inspector.protocol.exchange import Capture, Exchange
-from inspector.ui.base import reason
-from inspector.ui.outline import Outline
+from inspector.ui.request_index import RequestIndex
 
 if TYPE_CHECKING:
     from inspector.capture.load import Loader
+
 
 _FIRST_ROWS_AFTER = 0.1
 _SHORTEST_REST = 0.4
@@ -36,10 +38,39 @@ _SWITCH_INTERVAL = 0.0005
 _LONGEST_ERROR = 1 << 16
 
 
+T = TypeVar("T")
+
+
+def started(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread is not waited for on exit, so quitting is immediate."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
+
+
+async def in_background(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(started(work))
+
+
+def reason(error: Exception) -> str:
+    """Why work failed, safe to show. The text of an unforeseen error may quote the capture."""
+    if isinstance(error, InputError):
+        return safe(str(error))
+    return f"That failed with {type(error).__name__}, which is a bug."
+
+
 class Snapshot(Struct, frozen=True):
     """All that is known at one moment."""
 
-    outline: Outline
+    outline: RequestIndex
     complete: bool
     """Whether the capture has been read to its end."""
     choices: "UserChoices"
@@ -141,7 +172,7 @@ class BackgroundReader:
             if self.paused or (monotonic() > due and self.progress != 1):
                 if self.paused or self._seeks_failure or len(self._judged) < _MOST_PREVIEWED:
                     self._send_snapshot(loader, complete=False)
-                gc.freeze()
+                freeze_heap()
                 # Judging is not counted: it has to be done in any case.
                 due = monotonic() + _rest_after(monotonic() - self._snapshot_seconds)
             while self.paused and not self._closed:
@@ -193,7 +224,7 @@ class BackgroundReader:
                 warning = f"The pasted error is not used: {reason(error)}."
         judging = self._judge(capture, choices.options)
         if not self._closed:
-            outline = Outline(self._inspection.diagnosis(capture))
+            outline = RequestIndex(self._inspection.diagnosis(capture))
             self._inspection.take_revised()
             self._seeks_failure &= not outline.failing
             self._snapshot_seconds = monotonic() - started - judging
@@ -212,7 +243,7 @@ class BackgroundReader:
             if self._closed:
                 break
             if self._inspection.add(exchange).number % _MOST_PREVIEWED == 0:
-                gc.freeze()
+                freeze_heap()
         self._judged = list(exchanges)
         return monotonic() - started
 

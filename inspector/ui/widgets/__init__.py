@@ -1,1 +1,0 @@
-"""Widgets that draw styled lines and know nothing of captures."""
