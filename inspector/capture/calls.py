@@ -30,7 +30,6 @@ from inspector.capture.http.routes import ApiRoute, caller_of, client_of, public
 from inspector.capture.skim import Skimmer
 from inspector.protocol.exchange import (
     BETA,
-    CUT_WORDS,
     USER_AGENT,
     Endpoint,
     Exchange,
@@ -43,8 +42,8 @@ from inspector.protocol.exchange import (
     allowed_headers,
     content_encoding,
     header_pairs,
-    holds_cut,
 )
+from inspector.protocol.normal import CUT_WORDS, holds_cut
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message, Request, System, Toolset
 

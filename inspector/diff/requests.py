@@ -1,7 +1,4 @@
-"""The diff of two requests, each difference labelled with what it is to the API.
-
-The diff of two bodies as they were sent, and the JSON path of any byte in one.
-"""
+"""The diff of two requests: as the API compares them, or as the bytes that were sent."""
 
 import re
 from bisect import bisect_right
@@ -27,8 +24,6 @@ from inspector.protocol.request import Message, Request, System, Tool, Toolset
 
 _AHEAD_OF_SUMMARY = "ahead of the compaction block"
 _REGROUPED = "the same turn, split or merged"
-
-
 _TOKEN = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)(\s*:)?|[{}\[\],]', re.DOTALL)
 
 # A path as a linked list, so that noting one at every token costs the same at any depth.

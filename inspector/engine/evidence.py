@@ -30,8 +30,6 @@ from inspector.protocol.request import Message
 
 _AGES: tuple[Account, ...] = ("new", "old")
 _WITHOUT_ORIGIN = (Fate.UNSEEN_ORIGIN, Fate.REFUSED_BEFORE)
-
-
 _BY_CHAIN = Fates(Fate.BROKEN_CHAIN, Fate.BROKEN_RUN)
 
 
@@ -141,7 +139,7 @@ def refuted_origin(verdict: Verdict, claimed: Iterable[Verdict]) -> int | None:
 
 
 def learn(verdict: Verdict, judge: Judge) -> bool:
-    """Update the ledger from the answer to `sent`. True if it must be judged again."""
+    """Update the ledger from its answer. True if it must be judged again."""
     recorded = verdict.recorded
     if recorded is None or verdict.keeps_all:
         return False

@@ -25,9 +25,8 @@ from inspector.engine.verdict import (
     last_link,
 )
 from inspector.protocol.causes import Cause
-from inspector.protocol.exchange import may_be_equal
 from inspector.protocol.models import Catalog, Model
-from inspector.protocol.normal import same_listings
+from inspector.protocol.normal import may_be_equal, same_listings
 from inspector.protocol.request import Message, Request
 from inspector.protocol.validity import Fault
 

@@ -6,18 +6,17 @@ there. Other packages read a `Verdict` through its properties, and never its `la
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, Flag, IntEnum, StrEnum, auto
-from itertools import compress, islice
-from typing import Literal, TypeVar, overload
+from itertools import compress
+from typing import Literal
 
 from msgspec import Struct
 
+from inspector.base.sequences import ListPrefix
 from inspector.protocol.answer import INVALID_SIGNATURE, MODEL_MISMATCH, PREFIX_MISMATCH, Recorded
 from inspector.protocol.exchange import Exchange
 from inspector.protocol.models import Model
 from inspector.protocol.request import Message, Request, System, Thought, Toolset
 from inspector.protocol.validity import Fault
-
-T = TypeVar("T")
 
 
 class Fate(IntEnum):
@@ -298,31 +297,6 @@ def last_link(slots: Sequence[Slot], fates: bytes) -> Block | None:
     return slots[index].block if index >= 0 else None
 
 
-class ListPrefix(Sequence[T]):
-    """The first items of a list that later requests go on appending to."""
-
-    __slots__ = ("_items", "_length")
-
-    def __init__(self, items: list[T], length: int) -> None:
-        self._items, self._length = items, length
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[T]:
-        return islice(self._items, self._length)
-
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        if not isinstance(index, slice):
-            return self._items[range(self._length)[index]]
-        start, stop, step = index.indices(self._length)
-        return self._items[start:stop:step] if step > 0 else self._items[: self._length][index]
-
-
 class SharedLists(Struct, frozen=True, eq=False):
     """The lists behind the layouts of requests that each only append to the one before."""
 
@@ -477,11 +451,13 @@ class Verdict(Struct, eq=False, kw_only=True):
         return UNKNOWN.count(self.fates)
 
     @property
-    def fails(self) -> bool:
-        """Predicted or recorded. A model drop alone is no failure."""
-        recorded = self.recorded
-        return (
-            self.outcome == "rejected"
-            or (self.outcome != "clean" and self.failing_count > self.fates.count(Fate.UNREADABLE))
-            or (recorded is not None and (recorded.binding_failure or recorded.refuses_history))
+    def is_predicted_to_fail(self) -> bool:
+        """A model drop alone is no failure."""
+        return self.outcome == "rejected" or (
+            self.outcome != "clean" and self.failing_count > self.fates.count(Fate.UNREADABLE)
         )
+
+    @property
+    def fails(self) -> bool:
+        """Predicted or recorded."""
+        return self.is_predicted_to_fail or (self.recorded is not None and self.recorded.is_failure)

@@ -1,6 +1,5 @@
-"""What a recorded answer shows that the request bodies do not.
-
-What was assumed, and what a capture cannot show.
+"""What the request bodies cannot show: what an answer adds, why it may disagree with a prediction,
+and what had to be assumed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -46,8 +45,6 @@ _REFUSALS: dict[ErrorKind, str] = {
     "compaction": "the API refused a compaction block or request",
 }
 _OF_A_BLOCK: tuple[ErrorKind, ...] = ("signature", "modified", "cut_short")
-
-
 # All that a request adds to its baseline: a reply, what answers it, and a system message or two.
 _NEW_MESSAGES = 4
 
@@ -55,7 +52,7 @@ _NEW_MESSAGES = 4
 def observe_answer(verdict: Verdict) -> Iterator[Observation]:
     """Only what the prediction does not already account for."""
     recorded = verdict.recorded
-    if recorded is None or not (recorded.error or recorded.report or recorded.diagnostic):
+    if recorded is None or not recorded.is_telling:
         return
     error = recorded.error
     if error and error.kind in _REFUSALS:

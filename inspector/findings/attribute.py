@@ -19,17 +19,15 @@ from inspector.findings.answers import observe_answer, refuses_a_block
 from inspector.findings.causes import causes
 from inspector.findings.edits import Edit, classify
 from inspector.findings.finding import Observation
-from inspector.findings.history import observe_history
-from inspector.findings.preamble import observe_preamble
-from inspector.findings.respelling import (
+from inspector.findings.history import observe_history, observe_respelling
+from inspector.findings.preamble import (
     observe_parameters,
+    observe_preamble,
     observe_respelled_preamble,
-    observe_respelling,
 )
 from inspector.findings.steps import shared_history
 from inspector.protocol.causes import Cause
-from inspector.protocol.exchange import may_be_equal
-from inspector.protocol.normal import normal_block, normal_tool
+from inspector.protocol.normal import may_be_equal, normal_block, normal_tool
 from inspector.protocol.validity import Fault
 
 _LOST = Fates(Fate.LEFT_OUT, *FAILING.members)
@@ -47,10 +45,9 @@ Fated = list[tuple[Slot, int]]
 
 def is_uneventful(then: Verdict | None, now: Verdict) -> bool:
     """A quick test, which passes a healthy request that opens a conversation or only appends."""
-    answer = now.recorded
     if now.faults or now.flawed or _LOST.count(now.fates):
         return False
-    if answer and (answer.error or answer.report or answer.diagnostic):
+    if now.recorded and now.recorded.is_telling:
         return False
     if then is None:
         return True

@@ -1,15 +1,23 @@
-"""What was done to the thinking blocks themselves, with all else unchanged."""
+"""Observes what was done to the thinking blocks themselves, with all else unchanged."""
 
 from collections.abc import Callable, Iterator
-from operator import attrgetter
+from functools import partial
 
 from inspector.base.json import text_at
 from inspector.base.text import listed, safe
+from inspector.diff.model import Diff
 from inspector.engine.blocks import is_masked
 from inspector.engine.verdict import LINKS, REPLAYED, Flaw, Slot, Turn, Verdict
-from inspector.findings.evidence import Evidence, message_evidence, parameter_evidence
-from inspector.findings.finding import NOT_AS_RETURNED, Observation, no_evidence
+from inspector.findings.finding import (
+    NOT_AS_RETURNED,
+    Breaks,
+    Observation,
+    message_diff,
+    no_evidence,
+    parameter_evidence,
+)
 from inspector.protocol.causes import Cause
+from inspector.protocol.request import Message
 
 
 def broken_chain(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict]) -> Observation:
@@ -22,20 +30,17 @@ def broken_chain(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict])
     sent_now = {each.block for each in now.slots_with(REPLAYED)}
     sent_then = {each.block for each in then.slots_with(LINKS)}
     sent_then.update(then.turn.blocks if then.turn else ())
-    place = link
+    place, absent = link, link.block
     if block.predecessor and block.predecessor not in sent_now:
-        cause, headline = (
-            Cause.PREDECESSOR_MISSING,
-            "thinking was left out between blocks that were sent",
-        )
-        absent = block.predecessor
+        headline = "thinking was left out between blocks that were sent"
+        cause, absent = Cause.PREDECESSOR_MISSING, block.predecessor
         place = next((each for each in now.slots if each.block is absent), slot)
     elif link.block not in sent_then:
         cause, headline = Cause.PREDECESSOR_RESTORED, "thinking that had been left out was put back"
-        absent = link.block
     else:
         cause, headline = Cause.PREDECESSOR_REORDERED, "thinking blocks were sent in another order"
-        absent = link.block
+    was_sent = place.index is not None and place.message < len(then.request.messages)
+    as_it_was = then.request.messages[place.message] if was_sent else None
     return Observation(
         cause=cause,
         path=place.path,
@@ -45,7 +50,7 @@ def broken_chain(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict])
         details=[f"The block at {slot.path} no longer follows the one it followed when made."],
         recurs=True,
         absent=(absent, *(sent_now - sent_then if cause == Cause.PREDECESSOR_RESTORED else ())),
-        evidence=_thinking_evidence(place, then, now),
+        evidence=partial(_turn_diff, place, now, as_it_was),
     )
 
 
@@ -56,15 +61,7 @@ def moved_in_its_turn(slot: Slot, now: Verdict) -> Observation:
         damage = "a run of adjacent thinking blocks was broken up"
     elif Flaw.JOINED_RUNS in slot.flaw:
         damage = "what stood between two thinking blocks is gone, if only an empty text block"
-    return Observation(
-        cause=Cause.REPLY_REWRITTEN,
-        path=slot.path,
-        headline=f"{NOT_AS_RETURNED}: {damage}",
-        identity=slot.block,
-        against=slot.block.origin,
-        recurs=True,
-        evidence=_reply_evidence(slot, now),
-    )
+    return _of_a_block(slot, now, Cause.REPLY_REWRITTEN, f"{NOT_AS_RETURNED}: {damage}")
 
 
 def is_in_another_turn(slot: Slot, now: Verdict) -> bool:
@@ -72,15 +69,8 @@ def is_in_another_turn(slot: Slot, now: Verdict) -> bool:
 
 
 def moved_to_another_turn(slot: Slot, now: Verdict) -> Observation:
-    return Observation(
-        cause=Cause.PREDECESSOR_REORDERED,
-        path=slot.path,
-        headline="a thinking block was moved into another turn",
-        identity=slot.block,
-        against=slot.block.origin,
-        recurs=True,
-        evidence=_reply_evidence(slot, now),
-    )
+    headline = "a thinking block was moved into another turn"
+    return _of_a_block(slot, now, Cause.PREDECESSOR_REORDERED, headline)
 
 
 def bad_signature(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict]) -> Observation:
@@ -88,13 +78,10 @@ def bad_signature(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict]
     block, value = slot.block, now.request.messages[slot.message].blocks[slot.index]
     sent = text_at(value, "signature") or text_at(value, "data")
     if not sent and _has_extra_thinking(slot, now):
-        seen = moved_in_its_turn(slot, now)
-        seen.headline = f"{NOT_AS_RETURNED}: a block was split, as if for each delta of its stream"
-        seen.at_least = "request"
-        return seen
-    cause, response = Cause.SIGNATURE_INVALID, None
-    if block.origin:
-        response = verdict_of(block.origin).exchange.response
+        headline = f"{NOT_AS_RETURNED}: a block was split, as if for each delta of its stream"
+        return _of_a_block(slot, now, Cause.REPLY_REWRITTEN, headline, "request")
+    cause = Cause.SIGNATURE_INVALID
+    response = verdict_of(block.origin).exchange.response if block.origin else None
     if not sent and not block.signature and response and not response.complete:
         cause, how = Cause.STREAM_CUT, "is missing, because the stream of its reply was cut"
     elif Flaw.TYPE in slot.flaw:
@@ -110,32 +97,17 @@ def bad_signature(slot: Slot, now: Verdict, verdict_of: Callable[[int], Verdict]
         how = f"was shortened from {len(block.signature):,} characters to {len(sent):,}"
     else:
         how = "is not the one that the API returned"
-    return Observation(
-        cause=cause,
-        path=slot.path,
-        headline=f"a signature {how}",
-        looks_like="block type" if Flaw.TYPE in slot.flaw else "",
-        identity=block,
-        against=block.origin,
-        at_least="request",
-        recurs=True,
-        evidence=_reply_evidence(slot, now),
-    )
+    seen = _of_a_block(slot, now, cause, f"a signature {how}", "request")
+    seen.looks_like = "block type" if Flaw.TYPE in slot.flaw else ""
+    return seen
 
 
 def unreadable(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observation:
     reader = now.setting.model
     producers = listed(slot.block.producer.name for slot in slots if slot.block.producer)
     if slots[0].block.superseded:
-        return Observation(
-            cause=Cause.FALLBACK_MISHANDLED,
-            path=slots[0].path,
-            headline="thinking from ahead of a fallback block was sent back",
-            identity=slots[0].block,
-            against=slots[0].block.origin,
-            recurs=True,
-            evidence=_reply_evidence(slots[0], now),
-        )
+        headline = "thinking from ahead of a fallback block was sent back"
+        return _of_a_block(slots[0], now, Cause.FALLBACK_MISHANDLED, headline)
     return Observation(
         cause=Cause.MODEL_SWITCH,
         path="model",
@@ -149,7 +121,7 @@ def unreadable(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observa
 
 
 def left_out(slots: list[Slot], then: Verdict | None, now: Verdict) -> Observation:
-    sent_before = set(map(attrgetter("block"), then.slots_with(LINKS))) if then else set()
+    sent_before = {slot.block for slot in then.slots_with(LINKS)} if then else set()
     return Observation(
         cause=Cause.THINKING_LEFT_OUT,
         path=slots[0].path,
@@ -166,15 +138,8 @@ def reworded(then: Verdict | None, now: Verdict) -> Iterator[Observation]:
     known = {slot.block for slot in then.flawed} if then else set()
     for slot in now.flawed:
         if Flaw.TEXT in slot.flaw and slot.block not in known:
-            yield Observation(
-                cause=Cause.THINKING_TEXT_CHANGED,
-                path=slot.path,
-                headline="a thinking block's text changed, with its signature intact",
-                identity=slot.block,
-                against=slot.block.origin,
-                at_least="nothing",
-                evidence=_reply_evidence(slot, now),
-            )
+            headline = "a thinking block's text changed, with its signature intact"
+            yield _of_a_block(slot, now, Cause.THINKING_TEXT_CHANGED, headline, "nothing")
             return
 
 
@@ -187,14 +152,23 @@ def _has_extra_thinking(slot: Slot, now: Verdict) -> bool:
     return turn.returned and len(sent.thoughts) > len(turn.message.thoughts) > 0
 
 
-def _reply_evidence(slot: Slot, now: Verdict) -> Evidence:
-    """The turn as it was first known, against the turn as it is sent now."""
-    before = (*now.request.messages[: slot.message], _turn_of(slot, now).message)
-    return message_evidence(now.request, before, slot.message + 1, [slot.message], [slot.message])
+def _of_a_block(
+    slot: Slot, now: Verdict, cause: Cause, headline: str, at_least: Breaks = "cache"
+) -> Observation:
+    return Observation(
+        cause=cause,
+        path=slot.path,
+        headline=headline,
+        identity=slot.block,
+        against=slot.block.origin,
+        at_least=at_least,
+        recurs=True,
+        evidence=partial(_turn_diff, slot, now),
+    )
 
 
-def _thinking_evidence(slot: Slot, then: Verdict, now: Verdict) -> Evidence:
-    if slot.index is None or slot.message >= len(then.request.messages):
-        return _reply_evidence(slot, now)
-    before = (*now.request.messages[: slot.message], then.request.messages[slot.message])
-    return message_evidence(now.request, before, slot.message + 1, [slot.message], [slot.message])
+def _turn_diff(slot: Slot, now: Verdict, as_it_was: Message | None = None) -> Diff:
+    """The block's turn as it is sent now, by default against the turn as it was first known."""
+    before = (*now.request.messages[: slot.message], as_it_was or _turn_of(slot, now).message)
+    turn = range(slot.message, slot.message + 1)
+    return message_diff(now.request, before, turn.stop, turn, turn)

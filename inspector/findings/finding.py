@@ -1,20 +1,25 @@
-"""What is observed in one request, and the finding that like observations add up to."""
+"""An observation in one request, the finding that like ones add up to, and their evidence."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from inspector.diff.model import Diff
+from inspector.diff.model import Change, Diff, Stretch
 from inspector.engine.verdict import Block, Verdict
 from inspector.findings.edits import Edit
 from inspector.findings.looks import Look
 from inspector.protocol.causes import Cause
+from inspector.protocol.request import Message, Request
 
 Breaks = Literal["request", "thinking", "cache", "nothing"]
 WORST_FIRST: tuple[Breaks, ...] = ("request", "thinking", "cache", "nothing")
+Evidence = Callable[[], Diff]
+"""The part of a diff that bears on one observation. It is worked out only when it is shown."""
 
 NOT_AS_RETURNED = "the reply was not sent back as it was returned"
+WHITESPACE_CHANGED = "whitespace at the edge of a text changed"
 
 
 class Occurrence(Struct, frozen=True):
@@ -50,7 +55,7 @@ class Finding(Struct, frozen=True, eq=False, kw_only=True):
     """Those of the first occurrence. Empty where no two requests differ."""
     recorded: bool
     """Known only from the API's answer: the bodies do not show it."""
-    evidence: Callable[[], Diff]
+    evidence: Evidence
     """The differences behind the first occurrence, unmasked. Empty where there are none."""
 
     @property
@@ -110,8 +115,43 @@ class Observation(Struct, eq=False, kw_only=True):
     """Blocks whose being left out, now or earlier, broke the chain."""
     edits: list[Edit] = []
     recorded: bool = False
-    evidence: Callable[[], Diff] = no_evidence
+    evidence: Evidence = no_evidence
 
     @property
     def breaks(self) -> Breaks:
         return "thinking" if self.blocks and self.at_least != "request" else self.at_least
+
+
+def evidence_between(
+    before: Request, after: Request, wanted: Callable[[Change | Stretch], bool] = bool
+) -> Evidence:
+    def evidence() -> Diff:
+        # Imported late: a clean capture needs no diff.
+        from inspector.diff.requests import diff_requests
+
+        return Diff(tuple(filter(wanted, diff_requests(before, after).differences)))
+
+    return evidence
+
+
+def parameter_evidence(then: Request, now: Request, keys: Collection[str]) -> Evidence:
+    def only(request: Request) -> Request:
+        params = {key: request.params[key] for key in keys if key in request.params}
+        return replace(now, messages=(), params=params)
+
+    return evidence_between(only(then), only(now))
+
+
+def message_diff(
+    now: Request, before: tuple[Message, ...], end: int, old: range, new: range
+) -> Diff:
+    """How the messages `old` of `before` became the messages `new` of `now`, cut at `end`."""
+
+    def is_touched(entry: Change | Stretch) -> bool:
+        if isinstance(entry, Stretch):
+            return any(i in old for i in entry.before) or any(i in new for i in entry.after)
+        return int(entry.path.split(".")[1]) in (new if entry.after else old)
+
+    was, is_now = replace(now, messages=before), replace(now, messages=now.messages[:end])
+    found = evidence_between(was, is_now, is_touched)().entries
+    return Diff(tuple(entry for entry in found if entry.effect != "ignored") or found)

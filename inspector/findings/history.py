@@ -1,15 +1,28 @@
-"""Turns the edits to earlier messages, and to the last reply, into observations."""
+"""Observes the messages: edits to earlier ones, damage to the last reply, and mere respellings."""
 
 from collections import Counter
 from functools import partial
+from itertools import compress, count, islice
+from operator import is_not
+from typing import Any
 
+from msgspec.structs import replace
+
+from inspector.base.sequences import shared_prefix
 from inspector.base.text import listed
+from inspector.diff.model import Diff
 from inspector.findings.edits import Edit, only_in
-from inspector.findings.evidence import history_evidence
-from inspector.findings.finding import NOT_AS_RETURNED, Observation
+from inspector.findings.finding import (
+    NOT_AS_RETURNED,
+    WHITESPACE_CHANGED,
+    Breaks,
+    Observation,
+    message_diff,
+)
 from inspector.findings.looks import text_of
 from inspector.findings.steps import SharedHistory
 from inspector.protocol.causes import Cause
+from inspector.protocol.normal import THINKING_TYPES
 from inspector.protocol.request import Message
 
 # Code that does one of these does it whenever the history has grown enough, however rarely that is.
@@ -23,6 +36,10 @@ _RECURRING = (
     Cause.MEDIA_STRIPPED,
     Cause.THINKING_AS_TEXT,
 )
+# A client that respells one message respells them all, so the first few are enough.
+_MOST_EXAMINED = 8
+_URL_CHANGED = "a URL changed, and is assumed to serve the same bytes"
+_RESPELLED = "a message was spelled in another way that means the same"
 
 
 def observe_history(shared: SharedHistory) -> list[Observation]:
@@ -30,13 +47,11 @@ def observe_history(shared: SharedHistory) -> list[Observation]:
     observations = [_observe_edit(shared, edit) for edit in shared.edits()]
     if shared.is_reply and (reply := _observe_reply(shared)):
         observations.append(reply)
-    if shared.then.setting.summary and any(
-        c.cause == Cause.COMPACTION_SUMMARY for c in observations[1:]
-    ):
+    later_causes = (seen.cause for seen in observations[1:])
+    if shared.then.setting.summary and Cause.COMPACTION_SUMMARY in later_causes:
         # Without its compaction block, the history ahead of that only seems to be new.
-        observations = [
-            c for c in observations if (c.cause, c.path) != (Cause.BLOCK_INSERTED, "messages.0")
-        ]
+        seemingly_new = Cause.BLOCK_INSERTED, "messages.0"
+        return [seen for seen in observations if (seen.cause, seen.path) != seemingly_new]
     return observations
 
 
@@ -59,8 +74,16 @@ def _observe_edit(shared: SharedHistory, edit: Edit) -> Observation:
         recurs=recurs or edit.looks_like in ("clock", "summary"),
         first_after=edit.after.start + in_place,
         edits=[edit],
-        evidence=history_evidence(shared, edit.before, edit.after),
+        evidence=partial(_diff, shared, edit.before, edit.after),
     )
+
+
+def _diff(shared: SharedHistory, old: range, new: range) -> Diff:
+    request, before, end = shared.now.request, shared.before, shared.turn.stop
+    if joined := shared.joined_to:
+        request = replace(request, messages=(*request.messages[: end - 1], joined))
+        before = before[:-1]
+    return message_diff(request, before, end, old, new)
 
 
 def _path(edit: Edit, old: tuple[Message, ...], new: tuple[Message, ...]) -> str:
@@ -150,3 +173,85 @@ def _damage(old: Message, new: tuple[Message, ...]) -> str:
     if changed := gone & come:
         phrases.append(f"{listed(changed)} changed")
     return "; ".join(phrases) or "its blocks were reordered"
+
+
+def observe_respelling(shared: SharedHistory) -> Observation | None:
+    """For a history that is the same to the API."""
+    before, end = shared.then.request.messages, shared.length
+    start = shared_prefix(before, shared.after)
+    if start >= end:
+        return None
+    if end != shared.turn.start:
+        return _observe_regrouping(shared, start)
+    differs = map(is_not, before[start:end], shared.after[start:end])
+    found: Observation | None = None
+    for index in islice(compress(count(start), differs), _MOST_EXAMINED):
+        old, new = before[index], shared.after[index]
+        if old.digest != new.digest:
+            continue
+        if old.input_order != new.input_order:
+            headline = "a tool call's input was written out in another way"
+            return _respelled(shared, index, Cause.RESERIALIZED, headline, "cache")
+        if old.value.get("output_config") != new.value.get("output_config"):
+            headline = "the effort in an earlier system message changed"
+            return _respelled(shared, index, Cause.PARAMETER_CHANGED, headline, "cache")
+        if _unmarked(old) == _unmarked(new):
+            continue
+        if _texts(old) != _texts(new):
+            return _respelled(shared, index, Cause.RESERIALIZED, WHITESPACE_CHANGED, "cache")
+        if old.urls != new.urls:
+            cause, headline = Cause.IMAGE_URL_RESIGNED, _URL_CHANGED
+        else:
+            cause, headline = Cause.RESERIALIZED, _RESPELLED
+        found = found or _respelled(shared, index, cause, headline, "nothing")
+    return found
+
+
+def _observe_regrouping(shared: SharedHistory, index: int) -> Observation | None:
+    old, new = shared.then.request.messages[index], shared.after[index]
+    if old.role != new.role or old.digest == new.digest or shared.now.setting.summary:
+        return None
+    verb = "split" if shared.turn.start > shared.length else "merged"
+    headline = f"a turn's messages were {verb}, with the same blocks"
+    return _respelled(shared, index, Cause.MESSAGES_REGROUPED, headline, "nothing")
+
+
+def _texts(message: Message) -> list[str]:
+    """Blank ones aside, as the API leaves those out."""
+    return [text for block in message.blocks if (text := text_of(block)).strip()]
+
+
+def _respelled(
+    shared: SharedHistory, index: int, cause: Cause, headline: str, at_least: Breaks
+) -> Observation:
+    return Observation(
+        cause=cause,
+        path=f"messages.{index}",
+        headline=headline,
+        identity=(shared.then.request.messages[index], shared.after[index]),
+        against=shared.then.number,
+        at_least=at_least,
+        evidence=partial(_diff, shared, range(index, index + 1), range(index, index + 1)),
+    )
+
+
+def _unmarked(message: Message) -> Any:
+    """Without cache markers, which are meant to move, and without thinking."""
+    return _without_markers([b for b in message.blocks if b.get("type") not in THINKING_TYPES])
+
+
+def _without_markers(content: Any) -> Any:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    if not isinstance(content, list):
+        return content
+    return [
+        {
+            key: _without_markers(value) if key == "content" else value
+            for key, value in block.items()
+            if key != "cache_control"
+        }
+        if isinstance(block, dict)
+        else block
+        for block in content
+    ]

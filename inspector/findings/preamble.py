@@ -1,16 +1,23 @@
-"""Names the edits to `system` and `tools`."""
+"""Observes all that is outside the messages: `system`, `tools`, the model and the parameters."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import compress
+from typing import Any
 
-from inspector.base.json import JsonObject, dumps
+from msgspec.structs import replace
+
+from inspector.base.json import JsonObject, dumps, object_at
 from inspector.base.sequences import shared_prefix
-from inspector.base.text import listed
+from inspector.base.text import listed, safe
 from inspector.engine.verdict import Verdict
 from inspector.findings.edits import Edit, regrouping
-from inspector.findings.evidence import (
-    preamble_evidence,
+from inspector.findings.finding import (
+    WHITESPACE_CHANGED,
+    Observation,
+    evidence_between,
+    parameter_evidence,
 )
-from inspector.findings.finding import Observation
 from inspector.findings.looks import (
     is_another_prompt,
     is_regrouped,
@@ -45,7 +52,10 @@ def observe_preamble(then: Verdict, now: Verdict) -> Observation | None:
         replaced = "and the tools were" if tools else "was"
         seen.headline = f"the system prompt {replaced} replaced, as in a handoff to another agent"
         seen.looks_like, seen.recurs, seen.pattern = "handoff", True, "handoff"
-    seen.against, seen.evidence = then.number, preamble_evidence(old, new)
+    # Both sides keep the same messages, which say what deferred tools were referenced.
+    before = replace(new, system=old.system, tools=old.tools)
+    seen.evidence = evidence_between(before, new, lambda entry: entry.effect == "compared")
+    seen.against = then.number
     return seen
 
 
@@ -151,3 +161,98 @@ def _reordered_lists(old: JsonObject, new: JsonObject) -> list[str]:
     if DeepDiff(old, new, ignore_order=True, report_repetition=True, max_passes=0):
         return []
     return ["Only the order inside a list differs, as when it is built from a set. Sort it."]
+
+
+def observe_respelled_preamble(then: Verdict, now: Verdict) -> Observation | None:
+    """For a `system` and `tools` that are the same to the API."""
+    if then.request.tools is not now.request.tools and (order := _observe_tool_order(then, now)):
+        return order
+    old, new = then.request.system, now.request.system
+    if old is new or _system_texts(old) == _system_texts(new):
+        return None
+    return Observation(
+        cause=Cause.RESERIALIZED,
+        path="system",
+        headline=WHITESPACE_CHANGED,
+        identity=(old, new),
+        against=then.number,
+        evidence=evidence_between(replace(now.request, system=old), now.request),
+    )
+
+
+def _system_texts(system: System) -> list[str]:
+    return [text_of(block) for block in compress(system.blocks, system.parts)]
+
+
+def _observe_tool_order(then: Verdict, now: Verdict) -> Observation | None:
+    old, new = (
+        [name for name, tool in each.request.tools.by_name.items() if not tool.deferred]
+        for each in (then, now)
+    )
+    if old == new:
+        return None
+    return Observation(
+        cause=Cause.TOOLS_REORDERED,
+        path="tools",
+        headline="the same tools came in another order",
+        identity=(tuple(old), tuple(new)),
+        against=then.number,
+        evidence=evidence_between(replace(now.request, tools=then.request.tools), now.request),
+    )
+
+
+def observe_parameters(then: Verdict, now: Verdict) -> Iterator[Observation]:
+    old, new = then.setting, now.setting
+    if old.organization and new.organization and old.organization != new.organization:
+        yield Observation(
+            cause=Cause.ACCOUNT_SWITCH,
+            path="headers.anthropic-organization-id",
+            headline="another organization sent this request",
+            identity=(old.organization, new.organization),
+            against=then.number,
+            recurs=True,
+        )
+    if old.model is not new.model and not _may_be_one_model(then, now):
+        yield Observation(
+            cause=Cause.MODEL_SWITCH,
+            path="model",
+            headline=f"the model changed from {safe(old.model.name)} to {safe(new.model.name)}",
+            identity=(old.model, new.model),
+            against=then.number,
+            pattern=new.model,
+            recurs=True,
+            evidence=parameter_evidence(then.request, now.request, ["model"]),
+        )
+    elif then.request.params != now.request.params:
+        before, after = _cached_parameters(then), _cached_parameters(now)
+        if keys := [key for key in before if before[key] != after[key]]:
+            yield Observation(
+                cause=Cause.PARAMETER_CHANGED,
+                path=keys[0],
+                headline=f"{listed(keys)} changed",
+                identity=(then.number, *keys),
+                against=then.number,
+                pattern=tuple(keys),
+                evidence=parameter_evidence(then.request, now.request, keys),
+            )
+
+
+def _may_be_one_model(then: Verdict, now: Verdict) -> bool:
+    """Both asked for it by one name, and only one answer says what that name stands for."""
+    answered = then.exchange.reply is not None and now.exchange.reply is not None
+    return then.request.model == now.request.model != "" and not answered
+
+
+def _cached_parameters(verdict: Verdict) -> dict[str, Any]:
+    """The parameters that the cache is keyed on, with their defaults spelled out."""
+    params = verdict.request.params
+    thinking = object_at(params, "thinking")
+    model = verdict.setting.model
+    always_on = "disabled" in model.refused_thinking
+    mode = thinking.get("type") or ("adaptive" if always_on else None)
+    return {
+        "speed": params.get("speed") or "standard",
+        "tool_choice": params.get("tool_choice") or {"type": "auto"},
+        "thinking": (mode, thinking.get("budget_tokens")),
+        "output_config": object_at(params, "output_config").get("effort") or model.default_effort,
+    }

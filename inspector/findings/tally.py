@@ -1,7 +1,4 @@
-"""Counts what happened to a capture's requests and blocks, in one pass over the verdicts.
-
-The ways to divide a capture's requests, and the one that tells failing from healthy.
-"""
+"""Counts what happened to a capture's requests, and finds what tells failing from healthy."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,8 +16,6 @@ from inspector.protocol.answer import MODEL_MISMATCH
 
 ObservedEffect = Literal["rejected", "dropped", "allowed", "flagged"]
 """`flagged`: the diagnostic header names a mismatch, and not what came of it."""
-
-
 Dimension = Literal["model", "account", "behavior", "client", "file"]
 
 UNKNOWN_KEY = "unknown"
@@ -73,9 +68,7 @@ def tally(diagnosis: Diagnosis) -> Tally:
     last: dict[int, Verdict] = {}
     for verdict in verdicts:
         last[verdict.conversation] = verdict
-        answer = verdict.recorded
-        uneventful = answer is None or not (answer.error or answer.report or answer.diagnostic)
-        if verdict.outcome == "clean" and uneventful:
+        if verdict.outcome == "clean" and not (verdict.recorded and verdict.recorded.is_telling):
             continue
         counts.disagreements += verdict.agrees is False
         if not verdict.is_fully_judged:
@@ -87,7 +80,7 @@ def tally(diagnosis: Diagnosis) -> Tally:
             counts.failing.append(verdict)
             if effect := observed_effect(verdict):
                 counts.observed[effect] += 1
-            if (as_if or not effect) and _is_predicted_to_fail(verdict):
+            if (as_if or not effect) and verdict.is_predicted_to_fail:
                 counts.predicted[verdict.outcome] += 1
     counts.conversations = len(last)
     counts.stuck = [v for v in counts.failing if last[v.conversation] is v and is_refused(v)]
@@ -101,19 +94,10 @@ def observed_effect(verdict: Verdict) -> ObservedEffect | None:
     if answer is None:
         return None
     if answer.error:
-        return (
-            "rejected"
-            if answer.binding_failure or answer.refuses_history or verdict.agrees
-            else None
-        )
+        return "rejected" if answer.is_failure or verdict.agrees else None
     if entries := [each for each in answer.report or () if each.reason != MODEL_MISMATCH]:
         return "dropped" if any(each.dropped for each in entries) else "allowed"
     return "flagged" if answer.diagnostic else None
-
-
-def _is_predicted_to_fail(verdict: Verdict) -> bool:
-    model_drops = verdict.fates.count(Fate.UNREADABLE)
-    return verdict.outcome == "rejected" or verdict.failing_count > model_drops
 
 
 def is_refused(verdict: Verdict) -> bool:

@@ -1,6 +1,6 @@
-"""What the API itself said about a request: its error, its report and its diagnosis header.
+"""What the API itself said of a request: its error, its report and its diagnosis header.
 
-Finds what the API said in text from a terminal, a log or a ticket, and adds it to a capture.
+They are read from a recorded response, or from text that was pasted out of a log or a ticket.
 """
 
 import re
@@ -193,6 +193,15 @@ class Recorded(Struct, frozen=True):
     error: ApiError | None
     diagnostic: dict[str, str]
     """The pairs in the `anthropic-thinking-prefix-mismatch` header."""
+
+    @property
+    def is_telling(self) -> bool:
+        """It says more than that the request was accepted."""
+        return bool(self.error or self.report or self.diagnostic)
+
+    @property
+    def is_failure(self) -> bool:
+        return self.is_telling and (self.binding_failure or self.refuses_history)
 
     @property
     def binding_failure(self) -> bool:

@@ -1,7 +1,4 @@
-"""Looks models up by any spelling of their id.
-
-Which features a request can use, given its model and the platform that it goes to.
-"""
+"""What each model and platform can do. A model is looked up by any spelling of its id."""
 
 import re
 import tomllib
