@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +53,8 @@ def rehearse(
         seed=seed,
     )
     console, path = _Warnings(), None if output is None else Path(output)
-    with closing(
-        runs.RehearsalRun(script, engine_options(account), path, console, port=port, quiet=True)
-    ) as run:
+    with ExitStack() as resources:
+        run = runs.RehearsalRun(script, engine_options(account), path, port, console, resources)
         rehearsal = Rehearsal(run.url)
         rehearsal.warnings = console.said
         try:
@@ -71,10 +70,13 @@ def rehearse(
 class _Warnings:
     """A console that prints nothing."""
 
-    width, has_colour = WIDTH, False
+    has_colour, quiet = False, True
 
     def __init__(self) -> None:
         self.said: list[str] = []
+
+    def width(self) -> int:
+        return WIDTH
 
     def say(self, message: str) -> None:
         self.said.append(message)

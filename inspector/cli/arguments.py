@@ -2,8 +2,9 @@
 
 import os
 import shlex
-from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Iterable
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -20,8 +21,6 @@ from inspector.protocol.answer import answered_with, read_pasted
 from inspector.protocol.exchange import Problem
 from inspector.render.lines import Line, Span
 
-FILE_COMPLETION: dict[str, object] = {}
-"""Filled in by the `completion` command, so that no other has to import shtab."""
 _MOST_PROBLEMS_SHOWN = 50
 _JUDGING = ("account", "behavior", "model")
 
@@ -29,7 +28,7 @@ _JUDGING = ("account", "behavior", "model")
 def add_paths(parser: ArgumentParser, count: int | str = "+") -> None:
     """`arguments.paths` is a list, also where `count` is 1."""
     meaning = "a capture: a file, a folder, an archive, or - for stdin"
-    takes_path(parser.add_argument("paths", nargs=count, metavar="PATH", help=meaning))
+    parser.add_argument("paths", nargs=count, metavar="PATH", help=meaning)
     parser.add_argument(
         "--format",
         choices=FORMAT_NAMES,
@@ -54,11 +53,8 @@ def add_judging(parser: ArgumentParser) -> None:
 
 def add_error(parser: ArgumentParser) -> None:
     """`diagnose_paths` gives it to the last request, or to `--request` where there is one."""
-    parser.add_argument(
-        "--error",
-        metavar="TEXT",
-        help="the 400 that the last request got, or a file that holds it",
-    )
+    meaning = "the 400 that the last request got, or a file that holds it"
+    parser.add_argument("--error", metavar="TEXT", help=meaning)
 
 
 def add_by(parser: ArgumentParser) -> None:
@@ -67,38 +63,23 @@ def add_by(parser: ArgumentParser) -> None:
     )
 
 
-def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
-    takes_path(
-        parser.add_argument(
-            "-o", "--output", type=Path, required=required, metavar="OUT", help=meaning
-        )
+def add_source(parser: _ActionsContainer) -> None:
+    parser.add_argument(
+        "--source", type=Path, metavar="DIR", help="find the lines of code that made each edit"
     )
+
+
+def add_output(parser: ArgumentParser, meaning: str, *, required: bool) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar="OUT", help=meaning)
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
 
 
 def add_removal(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--remove",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="remove this text, and all thinking that followed it (may be repeated)",
-    )
-    takes_path(
-        parser.add_argument(
-            "--remove-file",
-            action="append",
-            default=[],
-            type=Path,
-            metavar="FILE",
-            help="the same for a file's text, which keeps a secret out of the shell's history",
-        )
-    )
-
-
-def takes_path(action: Action) -> None:
-    """Marks an argument for which the shell should complete file names."""
-    vars(action)["complete"] = FILE_COMPLETION
+    add = partial(parser.add_argument, action="append", default=[])
+    meaning = "remove this text, and all thinking that followed it (may be repeated)"
+    add("--remove", metavar="TEXT", help=meaning)
+    meaning = "the same for a file's text, which keeps a secret out of the shell's history"
+    add("--remove-file", type=Path, metavar="FILE", help=meaning)
 
 
 def options_from(arguments: Namespace) -> Options:
@@ -118,12 +99,44 @@ def diagnose_paths(arguments: Namespace, *, keep_stdin: bool = False) -> Diagnos
     options = options_from(arguments)
     with growing_heap():
         capture = Loader(arguments.paths, arguments.format, keep_stdin).read_all()
-        warn_of(capture.problems)
+        _warn_of(capture.problems)
         if (error := getattr(arguments, "error", None)) is not None:
             capture = answered_with(capture, error_text(error), getattr(arguments, "request", None))
         diagnosis = diagnose(capture, options)
         freeze_heap()
     return diagnosis
+
+
+def _warn_of(problems: Sequence[Problem]) -> None:
+    for problem in problems[:_MOST_PROBLEMS_SHOWN]:
+        warn(str(problem))
+    if len(problems) > _MOST_PROBLEMS_SHOWN:
+        warn(f"and {len(problems) - _MOST_PROBLEMS_SHOWN:,} more, which check --json lists")
+
+
+def texts_to_remove(arguments: Namespace) -> list[str]:
+    return [*arguments.remove, *map(read_text, arguments.remove_file)]
+
+
+def error_text(given: str) -> str:
+    # Unlike `Path`, this takes a text that is too long to be a name.
+    return read_text(Path(given)) if os.path.isfile(given) else given  # noqa: PTH113
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    try:
+        return path.read_text("utf-8-sig", errors)
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(f"{path}: cannot read: {reason}") from None
+
+
+def next_step_lines(step: NextStep, arguments: Namespace) -> list[Line]:
+    """Never wrap these: they get copied."""
+    capture = _same_capture(arguments, step) if step.on_capture else ()
+    words = ("thinking-inspector", step.command, *capture)
+    command = safe(shlex.join((*words, *step.options)))
+    return [[Span(f"Next, to {step.purpose}:", "muted")], [Span(f"  {command}", "path")]]
 
 
 def _same_capture(arguments: Namespace, step: NextStep) -> list[str]:
@@ -140,36 +153,3 @@ def _same_capture(arguments: Namespace, step: NextStep) -> list[str]:
             text = read_pasted(value).error.text if is_text else value
             words += (f"--{name}", text)
     return words
-
-
-def warn_of(problems: Iterable[Problem]) -> None:
-    messages = [str(problem) for problem in problems]
-    for message in messages[:_MOST_PROBLEMS_SHOWN]:
-        warn(message)
-    if len(messages) > _MOST_PROBLEMS_SHOWN:
-        warn(f"and {len(messages) - _MOST_PROBLEMS_SHOWN:,} more, which check --json lists")
-
-
-def texts_to_remove(arguments: Namespace) -> list[str]:
-    return [*arguments.remove, *map(_read_text, arguments.remove_file)]
-
-
-def error_text(given: str) -> str:
-    # Unlike `Path`, this takes a text that is too long to be a name.
-    return _read_text(Path(given)) if os.path.isfile(given) else given  # noqa: PTH113
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise InputError(f"{path}: cannot read: {reason}") from None
-
-
-def next_step_lines(step: NextStep, arguments: Namespace) -> list[Line]:
-    """Never wrap these: they get copied."""
-    capture = _same_capture(arguments, step) if step.on_capture else ()
-    words = ("thinking-inspector", step.command, *capture)
-    command = safe(shlex.join((*words, *step.options)))
-    return [[Span(f"Next, to {step.purpose}:", "muted")], [Span(f"  {command}", "path")]]

@@ -9,20 +9,19 @@ exit codes, the first that applies:
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from pathlib import Path
 
 from inspector.base.errors import InputError
 from inspector.base.json import JsonObject
 from inspector.base.text import counted, safe
-from inspector.cli import output
+from inspector.cli import Command, output
 from inspector.cli.arguments import (
     add_by,
     add_error,
     add_judging,
     add_paths,
+    add_source,
     diagnose_paths,
     next_step_lines,
-    takes_path,
 )
 from inspector.findings.conclusion import Conclusion, conclude
 from inspector.findings.diagnosis import Diagnosis
@@ -76,77 +75,50 @@ def configure(parser: ArgumentParser) -> None:
         help="show one request, by its number, request id, message id or pasted error",
     )
     parser.add_argument("--readiness", action="store_true", help="add the readiness checklist")
-    takes_path(
-        parser.add_argument(
-            "--source", type=Path, metavar="DIR", help="find the lines of code that made each edit"
-        )
-    )
+    add_source(parser)
 
 
 def run(arguments: Namespace) -> int:
     diagnosis = diagnose_paths(arguments)
     conclusion = conclude(diagnosis, require_thinking=arguments.require_thinking)
     found = find_requests(diagnosis, arguments.find, numbers=True) if arguments.find else []
-    if arguments.find is not None and not found and not arguments.json:
-        raise InputError("no request has that number, id or error")
     if arguments.json:
         asked = {} if arguments.find is None else {"found": found}
         output.print_json(_json(diagnosis, conclusion, arguments) | asked)
-    elif found:
-        _print_found(diagnosis, conclusion, found, arguments)
+        return conclusion.status
+    if arguments.find is not None and not found:
+        raise InputError("no request has that number, id or error")
+    appendix, capture = _appendix(diagnosis, conclusion, arguments), diagnosis.capture
+    if found:
+        lines = spaced([*_found_sections(diagnosis, found, arguments), *appendix])
     else:
         shown = diagnosis.findings if arguments.all else shown_findings(diagnosis)
-        print_text(
+        lines = check_lines(
             diagnosis,
             conclusion,
-            arguments,
+            output.width(),
+            carets=not output.has_colour(),
             everything=arguments.all,
             sources=_sources(shown, arguments),
-            appendix=_appendix(diagnosis, conclusion, arguments),
+            appendix=appendix,
         )
+    # Where nothing could be read, stderr has said all that there is to say.
+    if capture.exchanges or capture.refusals or not capture.problems:
+        output.print_lines([*lines, [], *next_step_lines(conclusion.next_step, arguments)])
     return conclusion.status
 
 
-def print_text(
-    diagnosis: Diagnosis,
-    conclusion: Conclusion,
-    arguments: Namespace,
-    *,
-    everything: bool = False,
-    sources: Sources | None = None,
-    appendix: Sequence[list[Line]] = (),
-) -> None:
-    capture = diagnosis.capture
-    # Then stderr has said all that there is to say.
-    if capture.problems and not (capture.exchanges or capture.refusals):
-        return
-    lines = check_lines(
-        diagnosis,
-        conclusion,
-        output.width(),
-        carets=not output.has_colour(),
-        everything=everything,
-        sources=sources,
-        appendix=appendix,
-    )
-    output.print_lines([*lines, [], *next_step_lines(conclusion.next_step, arguments)])
-
-
-def _print_found(
-    diagnosis: Diagnosis, conclusion: Conclusion, matches: Sequence[Match], arguments: Namespace
-) -> None:
+def _found_sections(
+    diagnosis: Diagnosis, matches: Sequence[Match], arguments: Namespace
+) -> tuple[list[Line], list[Line]]:
     """Where each request is, and why the first has its verdict."""
     width, first = output.width(), matches[0].request
     places = [_match_line(diagnosis, match) for match in matches[:_MOST_MATCHES]]
     if len(matches) > _MOST_MATCHES:
         places.append([Span(f"And {len(matches) - _MOST_MATCHES:,} more.", "muted")])
     sources = _sources(diagnosis.findings_at(first), arguments)
-    sections = (
-        why_lines(diagnosis, first, width, carets=not output.has_colour(), sources=sources),
-        *_appendix(diagnosis, conclusion, arguments),
-        next_step_lines(conclusion.next_step, arguments),
-    )
-    output.print_lines(spaced([wrap_all(places, width, hanging=2), *sections]))
+    why = why_lines(diagnosis, first, width, carets=not output.has_colour(), sources=sources)
+    return wrap_all(places, width, hanging=2), why
 
 
 def _match_line(diagnosis: Diagnosis, match: Match) -> Line:
@@ -192,8 +164,7 @@ def _groups_json(diagnosis: Diagnosis, by: Dimension) -> list[JsonObject]:
 def _sources(findings: Sequence[Finding], arguments: Namespace) -> Sources:
     if not arguments.source:
         return {}
-    edits = [finding for finding in findings if finding.breaks != "nothing" or finding.unsent]
-    search = find_sources(edits, arguments.source, arguments.paths)
+    search = find_sources(findings, arguments.source, arguments.paths)
     if search.files_skipped:
         files = counted(search.files_skipped, "file")
         output.warn(f"--source passed over {files}: binary, too large or unreadable")
@@ -213,3 +184,6 @@ def _group_lines(diagnosis: Diagnosis, by: Dimension) -> list[Line]:
     groups = groups_by(diagnosis, by)
     lines, spent = table_lines(*group_table(by, groups)), spend_table(diagnosis, by, groups)
     return [*lines, [], *table_lines(*spent), [Span(ESTIMATES, "muted")]] if spent.rows else lines
+
+
+CHECK = Command(__doc__, EXAMPLES, configure, run)

@@ -16,7 +16,7 @@ from argparse import ArgumentParser, Namespace
 
 from inspector.base.errors import InputError
 from inspector.base.text import counted, preview
-from inspector.cli import output
+from inspector.cli import Command, output
 from inspector.cli.arguments import add_paths, diagnose_paths
 from inspector.protocol.models import platform_name
 from inspector.render.lines import Line, Span, wrap_all
@@ -83,3 +83,6 @@ def _agrees() -> bool:
     if not (answer.endswith("\n") and sys.stdin.isatty()):
         print(file=sys.stderr)
     return answer.strip().lower() in ("y", "yes")
+
+
+CONFIRM = Command(__doc__, EXAMPLES, configure, run)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from inspector.base.errors import InputError
-from inspector.cli import output
+from inspector.cli import Command, output
 from inspector.cli.arguments import add_paths, diagnose_paths
 from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests, diff_wire
@@ -60,3 +60,6 @@ def _wire(before: Verdict, after: Verdict) -> Diff:
     if before.exchange.wire is None or after.exchange.wire is None:
         raise InputError("this recorder did not keep the bytes as sent: leave out --wire")
     return diff_wire(before.exchange.wire(), after.exchange.wire())
+
+
+DIFF = Command(__doc__, EXAMPLES, configure, run)

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from inspector.base.errors import InputError
 from inspector.base.text import closest, preview
-from inspector.cli import output
-from inspector.cli.arguments import takes_path
+from inspector.cli import Command, output
+from inspector.cli.arguments import read_text
 from inspector.findings.causes import causes
 from inspector.protocol.answer import cause_named, read_pasted
 from inspector.protocol.causes import Cause
@@ -35,7 +35,7 @@ EXAMPLES = """\
 
 def configure(parser: ArgumentParser) -> None:
     meaning = "a cause, a question, an error, a file that holds one, or - for stdin"
-    takes_path(parser.add_argument("topic", nargs="*", metavar="TOPIC", help=meaning))
+    parser.add_argument("topic", nargs="*", metavar="TOPIC", help=meaning)
 
 
 def run(arguments: Namespace) -> int:
@@ -48,7 +48,7 @@ def _lines(topic: str, catalog: Catalog) -> list[Line]:
     if topic == "-":
         topic = sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip()
     elif not _named(topic, catalog) and os.path.exists(topic):  # noqa: PTH110
-        return _pasted(_read(Path(topic)), catalog)
+        return _pasted(read_text(Path(topic), "replace"), catalog)
     if lines := _named(topic, catalog):
         return lines
     if len(topic.split()) > 1 or read_pasted(topic).is_familiar:
@@ -64,7 +64,7 @@ def _named(topic: str, catalog: Catalog) -> list[Line]:
     if cause := cause_named(name):
         return _cause_lines(cause)
     if name in asked:
-        return _question_lines(asked[name])
+        return [[Span(asked[name].question, "title")], [], [Span(asked[name].answer)]]
     return [] if name else _index_lines(asked)
 
 
@@ -80,13 +80,6 @@ def _pasted(text: str, catalog: Catalog) -> list[Line]:
     return pasted_lines(pasted, catalog)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig", "replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
-
-
 def _cause_lines(name: str) -> list[Line]:
     cause = causes()[name]
     lines = [[Span(name, "title"), Span(f": {cause.title}")], [], [Span(cause.meaning)], []]
@@ -95,10 +88,6 @@ def _cause_lines(name: str) -> list[Line]:
         [Span(f"  {look.capitalize()}: ", "muted"), Span(advice)]
         for look, advice in cause.by_look.items()
     ]
-
-
-def _question_lines(question: Question) -> list[Line]:
-    return [[Span(question.question, "title")], [], [Span(question.answer)]]
 
 
 def _index_lines(questions: Mapping[str, Question]) -> list[Line]:
@@ -110,3 +99,6 @@ def _index_lines(questions: Mapping[str, Question]) -> list[Line]:
         [Span("Questions", "title")],
         *([Span(f"  {name:{column}}", "path"), Span(q.question)] for name, q in questions.items()),
     ]
+
+
+EXPLAIN = Command(__doc__, EXAMPLES, configure, run)

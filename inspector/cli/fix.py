@@ -15,7 +15,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import check_output
 from inspector.base.json import JsonObject
 from inspector.base.text import counted
-from inspector.cli import output
+from inspector.cli import Command, output
 from inspector.cli.arguments import (
     add_error,
     add_judging,
@@ -313,3 +313,6 @@ def _whatif_json(whatif: WhatIf, before: Score) -> JsonObject:
         "caveats": whatif.caveats(),
         "exit_code": int(whatif.status),
     }
+
+
+FIX = Command(__doc__, EXAMPLES, configure, run)

@@ -13,24 +13,26 @@ from inspector import __version__
 from inspector.base.errors import InputError
 from inspector.base.heap import collect_rarely
 from inspector.base.text import closest
-from inspector.cli.output import warn
+from inspector.cli import Command
+from inspector.cli.output import abandon, warn
 
 PROGRAM = "thinking-inspector"
 
 COMMANDS = {
-    "open": "browse captures in the app (the default command)",
-    "check": "print verdicts and findings",
-    "diff": "compare two requests, down to their bytes",
-    "explain": "say what a cause or a pasted error means",
-    "fix": "replay a session as corrected code would have sent it",
-    "repair": "write one request body that can be sent now",
-    "report": "write a report for a ticket, as Markdown or HTML",
-    "redact": "write a capture with the same verdicts and no content",
-    "record": "record a session through a proxy, and watch it live",
-    "rehearse": "run an agent against an offline API that enforces the check",
-    "confirm": "ask the API's token counter whether it accepts a request",
-    "completion": "print a shell completion script",
+    "open": ("open", "browse captures in the app (the default command)"),
+    "check": ("check", "print verdicts and findings"),
+    "diff": ("diff", "compare two requests, down to their bytes"),
+    "explain": ("explain", "say what a cause or a pasted error means"),
+    "fix": ("fix", "replay a session as corrected code would have sent it"),
+    "repair": ("repair", "write one request body that can be sent now"),
+    "report": ("sharing", "write a report for a ticket, as Markdown or HTML"),
+    "redact": ("sharing", "write a capture with the same verdicts and no content"),
+    "record": ("serving", "record a session through a proxy, and watch it live"),
+    "rehearse": ("serving", "run an agent against an offline API that enforces the check"),
+    "confirm": ("confirm", "ask the API's token counter whether it accepts a request"),
+    "completion": ("main", "print a shell completion script"),
 }
+"""The module of each, and its line in the help."""
 
 _DESCRIPTION = "See which thinking blocks survive in a recorded Claude session, and why."
 _EXAMPLES = """\
@@ -38,6 +40,13 @@ _EXAMPLES = """\
   thinking-inspector explain error.txt       find the way out of a 400
   thinking-inspector session.jsonl           open a capture in the app
   thinking-inspector check captures/ --json  judge a folder, for a script"""
+_COMPLETION_HELP = "Print a script that completes commands, options and file names in your shell."
+_COMPLETION_EXAMPLES = """\
+  eval "$(thinking-inspector completion bash)"
+  thinking-inspector completion zsh > ~/.zfunc/_thinking-inspector"""
+_PATH_METAVARS = ("PATH", "FILE", "DIR", "OUT", "TOPIC")
+"""The shell completes file names for the arguments that are shown as one of these."""
+
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 _ROOM_TO_EXPLAIN = 8 << 20
 """Held back, untouched, so that there is memory left to say that it ran out."""
@@ -54,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    arguments = build_parser(only=words[0]).parse_args(words)
+    arguments = _parser(only=words[0]).parse_args(words)
     reserve = bytes(_ROOM_TO_EXPLAIN)
     try:
         status: int = arguments.run(arguments)
@@ -69,8 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon(sys.stdout)
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
         warn(f"{error.filename or 'cannot write the result'}: {error.strerror}")
@@ -99,21 +107,42 @@ def _unless_mistyped(choices: Collection[str], word: str) -> str:
     return word
 
 
-def build_parser(only: str | None = None) -> argparse.ArgumentParser:
+def _parser(only: str | None = None) -> argparse.ArgumentParser:
     """With `only`, the other commands are listed but not loaded."""
     layout = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
         PROGRAM, description=_DESCRIPTION, epilog=f"examples:\n{_EXAMPLES}", formatter_class=layout
     )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
-    parser.set_defaults(whole_parser=build_parser)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, formatter_class=layout)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (module, summary) in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, formatter_class=layout)
         if only in (None, name):
-            module = import_module(f"inspector.cli.{name}")
-            command.description = module.__doc__
-            command.epilog = f"examples:\n{module.EXAMPLES}"
-            command.set_defaults(run=module.run)
-            module.configure(command)
+            command: Command = getattr(import_module(f"inspector.cli.{module}"), name.upper())
+            subparser.description = command.description
+            subparser.epilog = f"examples:\n{command.examples}"
+            subparser.set_defaults(run=command.run)
+            command.configure(subparser)
+    parser.set_defaults(subparsers=subparsers.choices.values())
     return parser
+
+
+def _configure_completion(parser: argparse.ArgumentParser) -> None:
+    import shtab
+
+    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+
+
+def _completion(arguments: argparse.Namespace) -> int:
+    import shtab
+
+    parser = _parser()
+    for subparser in parser.get_default("subparsers"):
+        for action in subparser._actions:
+            if action.metavar in _PATH_METAVARS:
+                action.complete = shtab.FILE
+    print(shtab.complete(parser, arguments.shell))
+    return 0
+
+
+COMPLETION = Command(_COMPLETION_HELP, _COMPLETION_EXAMPLES, _configure_completion, _completion)

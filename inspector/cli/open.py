@@ -10,14 +10,8 @@ from io import TextIOWrapper
 
 from inspector.base.errors import InputError
 from inspector.capture.sources import STDIN
-from inspector.cli.arguments import (
-    add_error,
-    add_judging,
-    add_paths,
-    diagnose_paths,
-    error_text,
-    options_from,
-)
+from inspector.cli import Command
+from inspector.cli.arguments import add_error, add_judging, add_paths, error_text, options_from
 from inspector.protocol.answer import answered_with
 from inspector.protocol.exchange import Capture
 from inspector.settings import load_settings
@@ -67,15 +61,13 @@ def run(arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    from inspector.cli.check import print_text
-    from inspector.findings.conclusion import conclude
+    from inspector.cli.check import CHECK
 
     if not arguments.paths:
         raise InputError("the app needs a terminal. Name a capture to have it checked instead")
-    diagnosis = diagnose_paths(arguments)
-    conclusion = conclude(diagnosis)
-    print_text(diagnosis, conclusion, arguments)
-    return conclusion.status
+    # Parsing adds the defaults of the options that only `check` has.
+    CHECK.configure(parser := ArgumentParser())
+    return CHECK.run(parser.parse_args(["--", *arguments.paths], arguments))
 
 
 def _has_screen() -> bool:
@@ -93,3 +85,6 @@ def _take_keyboard() -> bool:
     os.dup2(keyboard, 0)
     os.close(keyboard)
     return True
+
+
+OPEN = Command(__doc__, EXAMPLES, configure, run)

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 
@@ -53,6 +53,11 @@ def print_json(value: Any) -> None:
 def warn(message: str) -> None:
     for line in message.splitlines():
         print(f"thinking-inspector: {safe(line)}", file=sys.stderr)
+
+
+def abandon(stream: TextIO) -> None:
+    """After a failed write. Python flushes as it exits, and failing then changes the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _coloured(line: Line) -> str:

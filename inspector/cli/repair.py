@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from inspector.base.files import check_output
 from inspector.base.json import JsonObject
 from inspector.base.text import safe
-from inspector.cli import output
+from inspector.cli import Command, output
 from inspector.cli.arguments import (
     add_error,
     add_output,
@@ -91,3 +91,6 @@ def _repair_json(repair: Repair, written: str) -> JsonObject:
         "warnings": repair.warnings,
         "restore_keeps": repair.offer.kept if repair.offer else None,
     }
+
+
+REPAIR = Command(__doc__, EXAMPLES, configure, run)

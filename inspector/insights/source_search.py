@@ -189,10 +189,11 @@ Hits = dict[str, list[SourceLine]]
 def find_sources(
     findings: Iterable[Finding], folder: Path, captures: Iterable[str | Path] = ()
 ) -> SourceSearch:
-    """Reads the folder once, however many findings there are. `captures` are passed over."""
+    """For the findings that cost something, in one reading. `captures` are passed over."""
     if not folder.is_dir():
         raise InputError(f"{folder}: --source needs a folder")
-    wanted = {finding: (_patterns(finding), list(recipe_matches(finding))) for finding in findings}
+    edits = (finding for finding in findings if finding.breaks != "nothing" or finding.unsent)
+    wanted = {finding: (_patterns(finding), recipe_matches(finding)) for finding in edits}
     hits: Hits = {}
     for weights, features in wanted.values():
         code = (

@@ -8,8 +8,8 @@ import os
 import shlex
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -35,11 +35,11 @@ _MOST_FINDINGS = 10
 class Console(Protocol):
     """Its methods return at once and never raise, so that any thread may call them."""
 
-    @property
-    def width(self) -> int: ...
+    has_colour: bool
+    quiet: bool
+    """It is not to be shown each break."""
 
-    @property
-    def has_colour(self) -> bool: ...
+    def width(self) -> int: ...
 
     def say(self, message: str) -> None: ...
 
@@ -62,7 +62,11 @@ class LiveChecker(Inspection):
         }
         explained = [findings.pop(key) for key in list(findings) if key in self._explained]
         self._explained.update(findings)
-        lines = _break_lines(verdict, explained, width)
+        line = [Span(f"✗ request {verdict.number}", "bad"), Span(" · ", "muted")]
+        line += verdict_line(verdict)
+        if causes := dict.fromkeys(finding.cause for finding in explained):
+            line.append(Span(f" · {', '.join(causes)}, as above", "muted"))
+        lines = wrap(line, width, hanging=2)
         for finding in findings.values():
             lines += indented(finding_lines(finding, width - 2, carets=carets))
         return lines
@@ -73,15 +77,6 @@ class LiveChecker(Inspection):
         return self.diagnosis(Capture(exchanges, tuple(problems)))
 
 
-def _break_lines(verdict: Verdict, explained: Sequence[Finding], width: int) -> list[Line]:
-    """The request, and the findings behind it that have been `explained` in full before."""
-    line = [Span(f"✗ request {verdict.number}", "bad"), Span(" · ", "muted")]
-    line += verdict_line(verdict)
-    if causes := dict.fromkeys(finding.cause for finding in explained):
-        line.append(Span(f" · {', '.join(causes)}, as above", "muted"))
-    return wrap(line, width, hanging=2)
-
-
 def summary_lines(diagnosis: Diagnosis, conclusion: Conclusion, width: int) -> list[Line]:
     costly = worst_first(each for each in diagnosis.findings if each.breaks != "nothing")
     findings = [_brief(finding) for finding in costly[:_MOST_FINDINGS]]
@@ -90,9 +85,11 @@ def summary_lines(diagnosis: Diagnosis, conclusion: Conclusion, width: int) -> l
     return [[], *wrap_all(lines, width, hanging=2)]
 
 
-def open_line(*words: str) -> Line:
-    """`words` name the capture on a command line. Never wrap it: it gets copied."""
-    command = safe(shlex.join(("thinking-inspector", *words)))
+def open_line(path: Path, *options: str) -> Line:
+    """Never wrap it: it gets copied."""
+    # A leading dash would read as an option, or as standard input.
+    word = f"{os.curdir}{os.sep}{path}" if str(path).startswith("-") else str(path)
+    command = safe(shlex.join(("thinking-inspector", word, *options)))
     return [Span("Open it: ", "muted"), Span(command, "path")]
 
 
@@ -117,7 +114,7 @@ class FileChecker:
 
     def __init__(self, path: str) -> None:
         self._options = Options.from_settings()
-        self._path = path
+        self._path = Path(path)
         self._rewrites = self._announced = 0
         self._start_over()
 
@@ -138,11 +135,11 @@ class FileChecker:
         return lines
 
     def _start_over(self) -> None:
-        self._reader, self._offset = RecordReader(Path(self._path).name), 0
+        self._reader, self._offset = RecordReader(self._path.name), 0
         self._checker = LiveChecker(self._options)
 
     def _new_exchanges(self) -> Iterator[Exchange]:
-        with Path(self._path).open("rb") as file:
+        with self._path.open("rb") as file:
             file.seek(self._offset)
             while (line := file.readline()).endswith(b"\n"):
                 self._offset += len(line)
@@ -152,11 +149,11 @@ class FileChecker:
 class CheckerProcess:
     """Shows each break soon after it is written, and the summary at the end."""
 
-    def __init__(self, file: CaptureFile, console: Console, *, quiet: bool) -> None:
-        self._file, self._console, self._quiet = file, console, quiet
+    def __init__(self, file: CaptureFile, console: Console) -> None:
+        self._file, self._console = file, console
         self._process = subprocess.Popen(
             # It imports from where we do, and not from the user's working folder.
-            [sys.executable, "-P", "-m", __name__, path_argument(file.path)],
+            [sys.executable, "-P", "-m", __name__, file.path],
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -166,36 +163,25 @@ class CheckerProcess:
             process_group=None if sys.platform == "win32" else 0,
         )
         self._gone = False
-        self._grown, self._ending = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="live", daemon=True)
-        self._thread.start()
+        self._thread = ThreadPoolExecutor(1, "live")
+        self._latest: Future[None] | None = None
 
     def notice_growth(self) -> None:
-        self._grown.set()
+        # A question that still waits its turn will cover this growth too.
+        if self._latest is None or self._latest.running() or self._latest.done():
+            self._latest = self._thread.submit(self._ask, summary=False)
 
     def summarise(self) -> None:
         """Shows the last breaks, and then the summary."""
-        self._stop_following()
+        self._thread.shutdown(cancel_futures=True)
         if self._file.lines and self._file.is_in_place:
             self._ask(summary=True)
 
     def close(self) -> None:
         self._gone = True
         self._process.kill()
-        self._stop_following()
+        self._thread.shutdown()
         self._process.communicate()
-
-    def _stop_following(self) -> None:
-        self._ending.set()
-        self._grown.set()
-        self._thread.join()
-
-    def _follow(self) -> None:
-        while self._grown.wait():
-            self._grown.clear()
-            if self._ending.is_set():
-                return
-            self._ask(summary=False)
 
     def _ask(self, *, summary: bool) -> None:
         if self._gone:
@@ -203,11 +189,7 @@ class CheckerProcess:
         console, questions, answers = self._console, self._process.stdin, self._process.stdout
         assert questions and answers
         question = _UpdateRequest(
-            not self._quiet,
-            summary,
-            self._file.rewrites,
-            console.width,
-            carets=not console.has_colour,
+            not console.quiet, summary, self._file.rewrites, console.width(), not console.has_colour
         )
         try:
             os.write(questions.fileno(), msgspec.json.encode(question) + b"\n")
@@ -216,11 +198,6 @@ class CheckerProcess:
             if not self._gone:
                 console.say("the live analysis failed, which does not affect the recording")
             self._gone = True
-
-
-def path_argument(path: Path) -> str:
-    """A spelling that no command takes for an option or for standard input."""
-    return f"{os.curdir}{os.sep}{path}" if str(path).startswith("-") else str(path)
 
 
 def _answer_questions(path: str) -> None:

@@ -62,7 +62,6 @@ class _Answer(Struct, frozen=True):
 class OfflineApi(Service):
     def __init__(
         self,
-        name: str,
         script: Script,
         checker: LiveChecker,
         writer: CaptureWriter | None,
@@ -71,7 +70,8 @@ class OfflineApi(Service):
     ) -> None:
         super().__init__("rehearse", say)
         self._script, self._checker, self._writer = script, checker, writer
-        self._name, self._on_judged = name, on_judged
+        self._name = writer.file.path.name if writer else "rehearsal"
+        self._on_judged = on_judged
         self._builder, self._sizes = Builder(), _Sizes()
         self._is_continued: dict[str, bool] = {}
         """By the id of each reply on a thread."""

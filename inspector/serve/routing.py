@@ -158,14 +158,6 @@ def offline_variables(base_url: str, environment: Mapping[str, str]) -> dict[str
     return dict.fromkeys(urls, base_url) | _dummy_keys(environment) | _proxy_exemption(environment)
 
 
-def with_variables(environment: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
-    changed = {**environment, **variables}
-    if "ANTHROPIC_FOUNDRY_BASE_URL" in variables:
-        # The SDK refuses to have both.
-        changed.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)
-    return changed
-
-
 def why_unreachable(error: Exception) -> str:
     """In our words, since an exception's may hold a URL with its credentials."""
     match error:

@@ -4,7 +4,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from inspector.base.text import counted, in_a_row, preview
@@ -13,19 +13,12 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.conclusion import Status, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.render.lines import Line, Span, wrap_all
-from inspector.serve.live import (
-    CheckerProcess,
-    Console,
-    LiveChecker,
-    open_line,
-    path_argument,
-    summary_lines,
-)
+from inspector.serve.live import CheckerProcess, Console, LiveChecker, open_line, summary_lines
 from inspector.serve.offline import OfflineApi
 from inspector.serve.proxy import Proxy
 from inspector.serve.replies import Script
-from inspector.serve.routing import Upstreams, offline_variables, with_variables
-from inspector.serve.server import Service, base_url, listen
+from inspector.serve.routing import Upstreams, offline_variables
+from inspector.serve.server import LOOPBACK, Service, listen
 from inspector.serve.writer import CaptureFile, CaptureWriter, Secrets
 
 _MOST_TOOLS_LISTED = 30
@@ -37,33 +30,35 @@ _MISSED_BECAUSE = (
 
 
 class Run(ABC):
-    """Making one raises `InputError` for a wrong call, and then leaves nothing behind."""
+    """Making one raises `InputError` for a wrong call. What it opens is left to `resources`."""
 
     opening: str
     """What to tell the user as it starts."""
     variables: dict[str, str]
     """What points a client at it."""
     _service: Service
+    _writer: CaptureWriter | None = None
 
-    def __init__(self, console: Console, port: int) -> None:
-        self._console, self._resources = console, ExitStack()
-        self._listener = self._resources.enter_context(listen(port))
-        self._file: CaptureFile | None = None
-        self._writer: CaptureWriter | None = None
-        self.url = base_url(self._listener)
+    def __init__(self, port: int, console: Console, resources: ExitStack) -> None:
+        self._console, self._listener = console, resources.enter_context(listen(port))
+        self.port: int = self._listener.getsockname()[1]
+        self.url = f"http://{LOOPBACK}:{self.port}"
 
     def environment(self) -> dict[str, str]:
-        return with_variables(os.environ, self.variables)
+        changed = {**os.environ, **self.variables}
+        if "ANTHROPIC_FOUNDRY_BASE_URL" in self.variables:
+            # The SDK refuses to have both.
+            changed.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)
+        return changed
 
     @contextmanager
     def serving(self) -> Iterator[None]:
         """When it is left, every exchange has been written."""
-        try:
-            with self._service.serving(self._listener):
-                yield
-        finally:
-            if self._writer:
-                self._writer.close()
+        with (
+            closing(self._writer) if self._writer else nullcontext(),
+            self._service.serving(self._listener),
+        ):
+            yield
 
     @abstractmethod
     def finish(self, command_status: int | None) -> int:
@@ -71,38 +66,24 @@ class Run(ABC):
 
     def settle_file(self) -> None:
         """Once it has served: says what the capture lacks, and removes it if it is empty."""
-        if self._file and self._writer:
+        if self._writer:
             self._writer.report_losses()
-            self._file.discard()
-
-    def close(self) -> None:
-        self._resources.close()
-
-    @contextmanager
-    def _starting(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
+            self._writer.file.discard()
 
 
 class RecordingRun(Run):
-    _file: CaptureFile
     _writer: CaptureWriter
 
     def __init__(
-        self, path: Path, upstream: str | None, console: Console, *, port: int, quiet: bool
+        self, path: Path, upstream: str | None, port: int, console: Console, resources: ExitStack
     ) -> None:
         upstreams = Upstreams(upstream, os.environ)
-        super().__init__(console, port)
-        with self._starting():
-            upstreams.refuse_loops(self._listener.getsockname()[1])
-            self._file = self._resources.enter_context(closing(CaptureFile(path)))
-            process = CheckerProcess(self._file, console, quiet=quiet)
-            self._process = self._resources.enter_context(closing(process))
+        super().__init__(port, console, resources)
+        upstreams.refuse_loops(self.port)
+        file = resources.enter_context(closing(CaptureFile(path)))
+        self._process = resources.enter_context(closing(CheckerProcess(file, console)))
         secrets = Secrets(c for each in upstreams.by_variable.values() for c in each.credentials)
-        self._writer = CaptureWriter(self._file, secrets, console.say, process.notice_growth)
+        self._writer = CaptureWriter(file, secrets, console.say, self._process.notice_growth)
         self._service = Proxy(upstreams, self._writer, console.say)
         self.variables = upstreams.variables(self.url, os.environ)
         others = (
@@ -116,7 +97,7 @@ class RecordingRun(Run):
     def finish(self, command_status: int | None) -> int:
         self._process.summarise()
         self._writer.report_losses()
-        if not (self._file.lines or self._writer.missed):
+        if not (self._writer.file.lines or self._writer.missed):
             self._console.say(
                 f"no Messages request arrived. {_MISSED_BECAUSE}. A Vertex, Foundry or Bedrock "
                 "client is recorded only if its own base URL variable is set"
@@ -134,26 +115,16 @@ class RehearsalRun(Run):
         script: Script,
         options: Options,
         path: Path | None,
-        console: Console,
-        *,
         port: int,
-        quiet: bool,
+        console: Console,
+        resources: ExitStack,
     ) -> None:
-        super().__init__(console, port)
+        super().__init__(port, console, resources)
         if path:
-            with self._starting():
-                self._file = self._resources.enter_context(closing(CaptureFile(path)))
-            self._writer = CaptureWriter(self._file, Secrets(), console.say, rehearsed=True)
-        self._script, self._options, self._quiet = script, options, quiet
-        self._checker = LiveChecker(options)
-        self._service = OfflineApi(
-            path.name if path else "rehearsal",
-            script,
-            self._checker,
-            self._writer,
-            console.say,
-            self._judged,
-        )
+            file = resources.enter_context(closing(CaptureFile(path)))
+            self._writer = CaptureWriter(file, Secrets(), console.say, rehearsed=True)
+        self._script, self._account, self._checker = script, options.account, LiveChecker(options)
+        self._service = OfflineApi(script, self._checker, self._writer, console.say, self._judged)
         self._first_request = self._last_request = 0.0
         self.variables = offline_variables(self.url, os.environ)
         self.opening = f"rehearsing on {self.url}" + (f", and recording to {path}" if path else "")
@@ -179,11 +150,11 @@ class RehearsalRun(Run):
     def _summarise(self, diagnosis: Diagnosis) -> Status:
         console, conclusion = self._console, conclude(diagnosis)
         reach: list[Line] = [[Span(sentence, "muted")] for sentence in self.reach(diagnosis)]
-        console.show([[], *wrap_all(reach, console.width, hanging=2)])
-        console.show(summary_lines(diagnosis, conclusion, console.width))
-        if self._file:
-            account = ("--account", self._options.account) if self._options.account else ()
-            console.show([open_line(path_argument(self._file.path), *account)])
+        console.show([[], *wrap_all(reach, console.width(), hanging=2)])
+        console.show(summary_lines(diagnosis, conclusion, console.width()))
+        if self._writer:
+            account = ("--account", self._account) if self._account else ()
+            console.show([open_line(self._writer.file.path, *account)])
         return conclusion.status
 
     def reach(self, diagnosis: Diagnosis) -> list[str]:
@@ -229,8 +200,8 @@ class RehearsalRun(Run):
         self._last_request = time.monotonic()
         self._first_request = self._first_request or self._last_request
         console = self._console
-        if not self._quiet and (
-            lines := self._checker.breaks(verdict, console.width, carets=not console.has_colour)
+        if not console.quiet and (
+            lines := self._checker.breaks(verdict, console.width(), carets=not console.has_colour)
         ):
             console.show(lines)
 

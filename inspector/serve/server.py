@@ -117,10 +117,6 @@ def listen(port: int) -> socket.socket:
         raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
 
 
-def base_url(listener: socket.socket) -> str:
-    return f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-
-
 def is_loopback(host: str) -> bool:
     try:
         address = ip_address(host)

@@ -154,7 +154,7 @@ class CaptureWriter:
         rehearsed: bool = False,
     ) -> None:
         self._rehearsed = rehearsed
-        self._file, self._secrets, self._say, self._on_written = file, secrets, say, on_written
+        self.file, self._secrets, self._say, self._on_written = file, secrets, say, on_written
         self._thread = ThreadPoolExecutor(1, "writer")
         self._disk_fault = ""
         self.missed = 0
@@ -171,15 +171,15 @@ class CaptureWriter:
         self._thread.shutdown()
 
     def report_losses(self) -> None:
-        path = self._file.path
-        if not self._file.is_in_place:
+        path = self.file.path
+        if not self.file.is_in_place:
             self._say(f"{path} was moved or deleted while it was being recorded")
         if self.missed:
             missed = counted(self.missed, "request")
             self._say(f"{path} is incomplete: {missed} could not be recorded")
 
     def _record(self, raw: RawExchange) -> None:
-        lines_before = self._file.lines
+        lines_before = self.file.lines
         try:
             self._write(raw)
         except OSError as error:
@@ -192,7 +192,7 @@ class CaptureWriter:
         else:
             self._report_disk("")
             self._on_written()
-        self.missed += self._file.lines == lines_before
+        self.missed += self.file.lines == lines_before
 
     def _write(self, raw: RawExchange) -> None:
         request = decode_content(b"".join(raw.request), content_encoding(raw.headers))
@@ -212,8 +212,8 @@ class CaptureWriter:
             raise InputError(RECORD_TOO_BIG)
         fields = _credentials_in(raw.headers, raw.query, raw.response_headers)
         line, newly_secret = self._secrets.mask(line, [*fields, *mcp_tokens(request)])
-        self._file.replace(newly_secret)
-        self._file.append(line)
+        self.file.replace(newly_secret)
+        self.file.append(line)
         if raw.ending == "whole" and answer.damage:
             self._say(f"an answer was passed on but not recorded in full: {answer.damage}")
         elif raw.ending in _CUT_SHORT and not answer.complete:
@@ -223,7 +223,7 @@ class CaptureWriter:
         """Once when writing starts to fail, and once when it works again."""
         if fault == self._disk_fault:
             return
-        self._disk_fault, path = fault, self._file.path
+        self._disk_fault, path = fault, self.file.path
         if fault:
             self._say(f"cannot write {path}: {fault}. Requests still pass, but are not recorded")
         else:

@@ -1,0 +1,122 @@
+"""`report` and `redact`: the two ways to hand a capture on to someone else."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from inspector.base.errors import InputError
+from inspector.base.files import check_output
+from inspector.base.text import counted
+from inspector.cli import Command, output
+from inspector.cli.arguments import (
+    add_by,
+    add_error,
+    add_judging,
+    add_output,
+    add_paths,
+    add_source,
+    diagnose_paths,
+)
+from inspector.findings.conclusion import Status
+
+_REPORT_HELP = """\
+Write a report for a ticket: Markdown, or one HTML page that loads nothing.
+
+It opens with a reply that can be sent, and quotes short excerpts around each change,
+with credentials masked.
+
+exit codes: 0 the report is written, 2 the call is wrong or some input could not be read
+"""
+_REPORT_EXAMPLES = """\
+  thinking-inspector report ticket/ -o report.html
+  thinking-inspector report session.jsonl --source src/ -o report.md
+  thinking-inspector report request.json --error error.txt --reply
+  thinking-inspector report session.har --no-content"""
+
+_REDACT_HELP = """\
+Write a capture with the same verdicts and causes, and none of the content.
+
+Structure, roles, block types, models, beta values, usage, times and the API's verdicts stay.
+All else is replaced under a random key that is thrown away. The result is judged before it is
+written.
+
+exit codes: 0 it is written, 1 its verdicts would differ, 2 the call or some input is bad
+"""
+_REDACT_EXAMPLES = """\
+  thinking-inspector redact session.har -o redacted.jsonl
+  thinking-inspector redact captures/ -o redacted.zip"""
+
+
+def _configure_report(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    add_output(parser, "a .md or .html file (default: Markdown on stdout)", required=False)
+    add_judging(parser)
+    add_error(parser)
+    add_by(parser)
+    parser.add_argument("--reply", action="store_true", help="only the reply to the customer")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--no-content", action="store_true", help="leave out all excerpts, names and ids"
+    )
+    add_source(either)
+
+
+def _report(arguments: Namespace) -> int:
+    # Imported late, so that neither command loads the other's work.
+    from inspector.report.write import ReportOptions, format_of, render_report, write_report
+
+    path, paths, force = arguments.output, arguments.paths, arguments.force
+    if path:
+        format_of(path)
+        check_output(path, inputs=paths, force=force)
+    diagnosis = diagnose_paths(arguments)
+    if not (diagnosis.verdicts or diagnosis.capture.refusals):
+        raise InputError("no request was read, so there is nothing to report")
+    choices = ReportOptions(
+        content=not arguments.no_content,
+        only_reply=arguments.reply,
+        by=arguments.by,
+        source=arguments.source,
+    )
+    if path:
+        write_report(diagnosis, path, choices, inputs=paths, force=force)
+        output.warn(f"wrote {path}")
+    else:
+        sys.stdout.write(render_report(diagnosis, "text", choices, paths))
+    return Status.UNREADABLE if diagnosis.capture.problems else Status.CLEAN
+
+
+def _configure_redact(parser: ArgumentParser) -> None:
+    add_paths(parser)
+    add_output(parser, "a native capture, or a .zip with one for each file", required=True)
+
+
+def _redact(arguments: Namespace) -> int:
+    from inspector.redact.write import VerdictsDiffer, write_redacted
+
+    check_output(arguments.output, inputs=arguments.paths, force=arguments.force)
+    diagnosis = diagnose_paths(arguments)
+    if not diagnosis.verdicts:
+        raise InputError("no request was read, so there is nothing to redact")
+    try:
+        differing = write_redacted(
+            diagnosis, arguments.output, inputs=arguments.paths, force=arguments.force
+        )
+    except VerdictsDiffer as error:
+        output.warn(f"{error}\nreport --no-content also leaves all content out")
+        return Status.FAILS
+    requests = counted(len(diagnosis.verdicts), "request")
+    same = "verdicts" if differing else "verdicts and causes"
+    output.warn(f"wrote {arguments.output}: {requests}, with the same {same}")
+    if differing:
+        output.warn(
+            f"the cause or the conversation of {counted(len(differing), 'request')}, first of "
+            f"request {differing[0]}, was told from the wording, and reads otherwise without it"
+        )
+    if diagnosis.capture.problems:
+        output.warn("what could not be read is left out")
+        return Status.UNREADABLE
+    return Status.CLEAN
+
+
+REPORT = Command(_REPORT_HELP, _REPORT_EXAMPLES, _configure_report, _report)
+REDACT = Command(_REDACT_HELP, _REDACT_EXAMPLES, _configure_redact, _redact)
