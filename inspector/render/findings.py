@@ -143,11 +143,15 @@ def _entry_lines(
         yield from shown
 
 
-def look_sentences(finding: Finding) -> list[str]:
+def look_words(finding: Finding) -> str:
+    """Such as `a clock`. Empty where it would add nothing."""
     look = finding.looks_like
-    if look in _UNSAID_LOOKS or look in finding.cause:
-        return []
-    return [f"Looks like {_ARTICLES.get(look, 'a')} {look}."]
+    is_said = look in _UNSAID_LOOKS or look in finding.cause
+    return "" if is_said else f"{_ARTICLES.get(look, 'a')} {look}"
+
+
+def look_sentences(finding: Finding) -> list[str]:
+    return [f"Looks like {look}."] if (look := look_words(finding)) else []
 
 
 def _cost(finding: Finding) -> list[str]:

@@ -3,24 +3,11 @@
 from collections.abc import Iterator
 
 from inspector.base.text import counted, in_a_row
-from inspector.engine.verdict import WHY, Fate, Verdict
-from inspector.findings.causes import causes, is_doubtful
-from inspector.findings.conclusion import Standing, effects
-from inspector.findings.tally import is_refused
-from inspector.insights.cost import spend
-from inspector.insights.triage import CauseGroup, error_groups, groups_by
-from inspector.protocol.answer import ErrorKind, blamed_cause, read_error
 from inspector.protocol.betas import BINDING_CONTROLS
-from inspector.protocol.causes import Cause
-from inspector.protocol.models import Feature, obstacle
-from inspector.protocol.request import NO_BINDING_MODES
-from inspector.render.findings import look_sentences
-from inspector.render.insights import money
 from inspector.render.lines import Line, Span, plain_text
-from inspector.report.document import Code
-from inspector.report.facts import Facts
+from inspector.report.facts import Code, Culprit, ModelUse, Refused, ReplyFacts, Standing
 
-MOST_WORDS = 200
+_MOST_WORDS = 200
 # Until the reply is short enough: how many causes are named, and whether the asides and the
 # repair stay.
 _LENGTHS = (
@@ -40,7 +27,6 @@ _NOT_YET = (
     "Nothing is blocked today. Make the change below before you move to a model that always "
     "enforces the check."
 )
-_NO_EDITS = (Cause.MODEL_SWITCH, Cause.UNEXPLAINED_MISMATCH)
 _NOW = {
     Standing.NOT_READ: "Please send again what could not be read.",
     Standing.NEVER_SENT_BACK: "Nothing is blocked: the API allows thinking to be left out.",
@@ -57,214 +43,135 @@ _NOW = {
 }
 
 
-def reply(facts: Facts) -> list[Line]:
+def reply(facts: ReplyFacts) -> list[Line]:
     """Paragraphs, each opening with its label."""
-    differences = (*_who_differs(facts), _model_comparison(facts))
+    blamed = [facts.blamed] if facts.blamed else []
     for most, asides, with_repair in _LENGTHS:
-        named = _named_causes(facts)[:most]
+        named = facts.culprits[:most]
+        causes = _causes(facts, named, asides) if named else _no_cause(facts)
         parts = {
-            "What happened": [
-                *_result(facts),
-                *_causes(facts, named, asides),
-                *(differences if asides else ()),
-            ],
+            "What happened": [*_result(facts), *causes, *(_differences(facts) if asides else ())],
             "What to do now": [*_now(facts), *(_repair(facts) if with_repair else ())],
-            "The lasting fix": list(_lasting_fixes(facts, named)),
+            "The lasting fix": _numbered([each.advice for each in named or blamed]),
         }
         lines = [
             [Span(f"{label}:", "title"), Span(f" {' '.join(filter(None, sentences))}")]
             for label, sentences in parts.items()
             if sentences
         ]
-        if sum(len(plain_text(line).split()) for line in lines) <= MOST_WORDS:
+        if sum(len(plain_text(line).split()) for line in lines) <= _MOST_WORDS:
             break
     return lines
 
 
-def reply_code(facts: Facts) -> list[Code]:
+def reply_code(facts: ReplyFacts) -> list[Code]:
     """For a reply that is sent without the report: a framework's cure for the worst cause."""
-    worst = (facts.advice(group.example) for group in _named_causes(facts)[:1])
-    return [Code(advice.language, advice.code) for advice in worst if advice.code]
+    return [each.code for each in facts.culprits[:1] if each.code]
 
 
-def _named_causes(facts: Facts) -> list[CauseGroup]:
-    """The worst kind only: what breaks thinking hides what merely costs the cache."""
-    would_break = facts.conclusion.enforcement.would_break
-    bugs = [each for each in facts.causes if each.cause not in _NO_EDITS]
-    if breaking := [each for each in bugs if would_break(each.example)]:
-        return breaking
-    if facts.conclusion.standing is Standing.FAILS:
-        return []
-    unsent = facts.conclusion.tally.unsent_blocks
-    return [
-        each
-        for each in bugs
-        if each.breaks == "cache" or is_doubtful(each.example) or (unsent and _withholds(each))
-    ]
+def _numbered(texts: list[str]) -> list[str]:
+    return [f"({n}) {text}" for n, text in enumerate(texts, 1)] if len(texts) > 1 else texts
 
 
-def _blamed(facts: Facts) -> Cause | None:
-    """By a 400 whose request is not in the capture."""
-    refusals = facts.diagnosis.capture.refusals
-    cause = blamed_cause(read_error(refusals[0].error), {})[0] if refusals else None
-    return None if cause == Cause.UNEXPLAINED_MISMATCH else cause
-
-
-def _withholds(group: CauseGroup) -> bool:
-    return group.cause in (Cause.THINKING_LEFT_OUT, Cause.THINKING_AS_TEXT)
-
-
-def _result(facts: Facts) -> Iterator[str]:
-    conclusion, diagnosis = facts.conclusion, facts.diagnosis
-    counts, as_if = conclusion.tally, ""
-    if diagnosis.analysis.options.model and counts.requests:
-        model = facts.words.key("model", diagnosis.verdicts[0].setting.model.id)
-        as_if = f", as if sent to {model}"
-    made = {each.fidelity for each in diagnosis.capture.exchanges}
-    if any(each.simulated or each.rehearsed for each in made):
+def _result(facts: ReplyFacts) -> Iterator[str]:
+    if facts.is_simulated:
         yield "This session is simulated: the API never saw it."
-    if counts.requests:
-        yield f"We checked {counted(counts.requests, 'request')}{as_if}."
-    if diagnosis.capture.refusals and not counts.requests:
+    if facts.requests:
+        as_if = facts.as_if_model and f", as if sent to {facts.as_if_model}"
+        yield f"We checked {counted(facts.requests, 'request')}{as_if}."
+    if facts.has_unread_refusal and not facts.requests:
         yield "The API refused a request with a 400. We have the error, but not the request."
-    elif counts.failing:
-        yield effects(diagnosis, counts)
-        if diagnosis.capture.problems:
+    elif facts.failing:
+        yield facts.effects
+        if facts.has_problems:
             yield "Part of the input could not be read."
-        if counts.disagreements:
-            requests = counted(counts.disagreements, "request")
+        if facts.disagreements:
+            requests = counted(facts.disagreements, "request")
             yield f"The API answered {requests} otherwise than predicted."
     else:
-        yield from (conclusion.headline, *conclusion.remarks)
-        for fate in sorted(counts.unknown_fates)[:1]:
-            yield f"A block cannot be judged because {WHY[fate]}."
+        yield from facts.statements
+        if facts.why_unknown:
+            yield f"A block cannot be judged because {facts.why_unknown}."
 
 
-def _causes(facts: Facts, named: list[CauseGroup], asides: bool) -> Iterator[str]:
-    if not named:
-        if cause := _blamed(facts):
-            yield _THE_CHECK if _is_edit(cause) else ""
-            yield f"Going by the API's answer, {causes()[cause].title}."
-        elif facts.conclusion.standing is Standing.FAILS:
-            yield "The capture does not show why."
-        return
-    total, worst = len(_named_causes(facts)), named[0].example
-    breaks = facts.conclusion.enforcement.would_break(worst)
-    if asides and breaks and _is_edit(worst.cause) and (worst.blocks or worst.breaks != "request"):
+def _no_cause(facts: ReplyFacts) -> Iterator[str]:
+    if facts.blamed:
+        yield _THE_CHECK if facts.blamed.is_checked else ""
+        yield f"Going by the API's answer, {facts.blamed.title}."
+    elif facts.standing is Standing.FAILS:
+        yield "The capture does not show why."
+
+
+def _causes(facts: ReplyFacts, named: list[Culprit], asides: bool) -> Iterator[str]:
+    total, worst = len(facts.culprits), named[0]
+    if asides and worst.is_checked:
         yield _THE_CHECK
-    if breaks and total > len(named):
+    if worst.harm != "breaks":
+        yield "The prompt cache is missed because" if worst.harm == "cache" else "We found that"
+    elif total > len(named):
         yield f"There are {total} causes. The worst:"
-    elif breaks:
-        yield "The cause:" if total == 1 else f"There are {total} causes:"
-    elif worst.breaks == "cache" and not is_doubtful(worst):
-        yield "The prompt cache is missed because"
     else:
-        yield "We found that"
-    for rank, group in enumerate(named):
-        what = causes()[group.cause].title
-        if group.example.recorded:
-            what = f"going by the API's answer, {what}"
-        elif asides:
-            what = group.example.headline
-        where = f" ({facts.where(group.request)})" if asides else ""
-        looks = look_sentences(group.example) if asides else ()
-        look = "".join(f", in what {each.lower().removesuffix('.')}" for each in looks)
-        number = f"({rank + 1}) " * (len(named) > 1)
-        yield f"{number}{what}{look}{where}{';' if rank + 1 < len(named) else '.'}"
-    if _is_partly_unexplained(facts):
+        yield "The cause:" if total == 1 else f"There are {total} causes:"
+    yield "; ".join(_numbered([_clause(each, asides) for each in named])) + "."
+    if facts.is_partly_unexplained:
         yield "Some failures have no cause that the capture shows."
 
 
-def _is_edit(cause: Cause) -> bool:
-    return causes()[cause].section in ("preamble", "history")
+def _clause(culprit: Culprit, asides: bool) -> str:
+    what = culprit.headline if asides else culprit.title
+    if culprit.recorded:
+        what = f"going by the API's answer, {culprit.title}"
+    look = culprit.look and f", in what looks like {culprit.look}"
+    return f"{what}{look} ({culprit.where})" if asides else what
 
 
-def _is_partly_unexplained(facts: Facts) -> bool:
-    return any(each.cause == Cause.UNEXPLAINED_MISMATCH for each in facts.causes)
-
-
-def _who_differs(facts: Facts) -> Iterator[str]:
-    if not (split := facts.split):
-        return
-    yield split.sentence(facts.words.key)
-    if split.by == "account":
+def _differences(facts: ReplyFacts) -> Iterator[str]:
+    yield facts.split
+    if facts.split_by == "account":
         yield "New means created since 2026-08-31."
-    elif split.by == "model":
-        unchecked = {
-            finding.verdict.setting.model.id
-            for group in _named_causes(facts)
-            if group.example.is_break
-            for finding in group.findings
-            if not finding.verdict.setting.model.checks_prefix
-        }
-        if names := [facts.words.key("model", each) for each in split.spared if each in unchecked]:
-            yield f"The same kind of edit is made on {in_a_row(names)}, where it is not checked."
+    if names := in_a_row(facts.unchecked_models):
+        yield f"The same kind of edit is made on {names}, where it is not checked."
+    if facts.models:
+        yield f"In an average answer, {'; '.join(map(_use, facts.models))}."
 
 
-def _model_comparison(facts: Facts) -> str:
-    """Where one of the two main models followed the other, as when a bill has changed."""
-    busiest = sorted(groups_by(facts.diagnosis, "model"), key=lambda group: -len(group.verdicts))
-    models = sorted(busiest[:2], key=lambda group: group.verdicts[0].number)
-    if len(models) < 2 or models[0].verdicts[-1].number > models[1].verdicts[0].number:
-        return ""
-    clauses = []
-    for group in models:
-        spent = spend(facts.diagnosis, group.verdicts)
-        if not spent.answers:
-            return ""
-        usage, paid = spent.usage, spent.estimated_usd
-        figures = (
-            f"wrote {counted(round(usage.output / spent.answers), 'token')}",
-            f"read {usage.cached_share:.0%} of its input from the cache",
-            *([f"cost {money(paid / spent.answers)} at list prices"] if paid else ()),
-        )
-        clauses.append(f"{facts.words.key('model', group.key)} {in_a_row(figures)}")
-    return f"In an average answer, {'; '.join(clauses)}."
+def _use(model: ModelUse) -> str:
+    figures = (
+        f"wrote {counted(model.output_tokens, 'token')}",
+        f"read {model.cached_share:.0%} of its input from the cache",
+        *([f"cost {model.price} at list prices"] if model.price else ()),
+    )
+    return f"{model.name} {in_a_row(figures)}"
 
 
-def _now(facts: Facts) -> Iterator[str]:
-    counts, options = facts.conclusion.tally, facts.diagnosis.analysis.options
-    refused = [each for each in counts.failing if is_refused(each)]
-    if facts.conclusion.next_step.command == "confirm":
+def _now(facts: ReplyFacts) -> Iterator[str]:
+    if facts.only_the_api_knows:
         yield 'Only the API can settle this. The command "thinking-inspector confirm" asks it.'
-    elif facts.conclusion.standing is not Standing.FAILS:
-        yield _NOW[facts.conclusion.standing]
-    elif not counts.failing:
-        error = error_groups(facts.diagnosis, facts.conclusion)[0].error
-        yield from _way_out(error.kind, None)
-    elif options.model and not counts.observed:
+    elif facts.standing is not Standing.FAILS:
+        yield _NOW[facts.standing]
+    elif facts.failing and facts.as_if_model and not facts.observed:
         yield "Make the change below before you switch models."
-    elif refused:
-        verdict = counts.most_stuck or refused[-1]
-        answer = verdict.recorded.error if verdict.recorded else None
-        yield from _way_out(answer.kind if answer and answer.text else None, verdict)
-    elif counts.predicted["rejected"]:
+    elif facts.refused:
+        yield from _way_out(facts.refused)
+    elif facts.predicted["rejected"]:
         yield "Expect a 400 wherever the API enforces the check, until the change below is made."
-    elif counts.observed["dropped"] or counts.predicted["dropped"]:
+    elif facts.observed["dropped"] or facts.predicted["dropped"]:
         yield "Nothing is blocked: such requests succeed, but Claude works without that reasoning."
-    elif counts.observed["flagged"]:
+    elif facts.observed["flagged"]:
         yield "Nothing is blocked, but Claude may be working without that reasoning."
     else:
         yield _NOT_YET
-    is_unseen = _is_partly_unexplained(facts) or not counts.failing
-    if facts.conclusion.standing is Standing.FAILS and is_unseen:
+    if facts.standing is Standing.FAILS and (facts.is_partly_unexplained or not facts.failing):
         yield _SEND_MORE
 
 
-def _way_out(kind: ErrorKind | None, verdict: Verdict | None) -> Iterator[str]:
-    """Either may be missing from the capture: the error's text, or the request."""
+def _way_out(refused: Refused) -> Iterator[str]:
     yield "Retrying a refused request will not help."
-    if (verdict and verdict.faults) or kind not in (
-        None,
-        "binding",
-        "signature",
-        "cut_short",
-        "modified",
-    ):
+    if refused.is_malformed:
         yield "It has to be corrected first."
         return
     yield "Remove the thinking blocks from its stored history, and send it again."
-    if (kind in (None, "binding") and _can_drop(verdict)) if verdict else kind == "binding":
+    if refused.can_drop:
         yield (
             'Or set thinking.block_binding.prefix_mismatch_behavior to "drop_block" '
             f"from now on (beta {BINDING_CONTROLS}), and the API drops the invalid ones."
@@ -272,28 +179,11 @@ def _way_out(kind: ErrorKind | None, verdict: Verdict | None) -> Iterator[str]:
     yield "Claude loses the reasoning that is removed."
 
 
-def _repair(facts: Facts) -> Iterator[str]:
+def _repair(facts: ReplyFacts) -> Iterator[str]:
     """Only where it does more than the customer can by hand."""
-    repair, stuck = facts.repair, facts.stuck
-    if repair and stuck and (repair.kept or repair.method == "mend"):
+    if (repair := facts.repair) and (repair.kept or repair.mends):
         keeps = f" that keeps {repair.kept:,} of {counted(repair.sent, 'thinking block')}"
         yield (
-            f'For {facts.words.place(stuck.exchange.place)}, "thinking-inspector repair" writes '
-            f"a corrected request{keeps * bool(repair.kept)}."
+            f'For {repair.place}, "thinking-inspector repair" writes '
+            f"a corrected request{keeps if repair.kept else ''}."
         )
-
-
-def _can_drop(verdict: Verdict) -> bool:
-    mode = verdict.request.thinking_type
-    return not (
-        mode in NO_BINDING_MODES
-        or Fate.BAD_SIGNATURE in verdict.fates
-        or obstacle(Feature.BINDING_CONTROLS, verdict.setting.model, verdict.exchange)
-    )
-
-
-def _lasting_fixes(facts: Facts, named: list[CauseGroup]) -> Iterator[str]:
-    if not named and (cause := _blamed(facts)):
-        yield causes()[cause].advice
-    for number, group in enumerate(named, 1):
-        yield f"({number}) " * (len(named) > 1) + facts.advice(group.example).text

@@ -11,12 +11,10 @@ from inspector.base.files import check_output, create_output
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.tally import Dimension
 from inspector.render.lines import plain_text
-from inspector.report.document import Paragraph, Part
-from inspector.report.facts import Facts
-from inspector.report.markdown import markdown
-from inspector.report.page import page
+from inspector.report.formats import markdown, page
+from inspector.report.gather import Gatherer
 from inspector.report.reply import reply, reply_code
-from inspector.report.sections import TITLE, all_sections
+from inspector.report.sections import all_sections
 
 ReportFormat = Literal["markdown", "html", "text"]
 """As text, the reply has no markup, and a whole report is Markdown."""
@@ -50,16 +48,15 @@ def render_report(
     inputs: Iterable[str | Path] = (),
 ) -> str:
     """The search of the source passes over `inputs`."""
-    facts = Facts(diagnosis, content=choices.content, source=choices.source, inputs=inputs)
-    parts: Iterable[Part]
+    gatherer = Gatherer(diagnosis, content=choices.content, source=choices.source, inputs=inputs)
+    write = page if form == "html" else markdown
     if not choices.only_reply:
-        parts = all_sections(facts, by=choices.by)
-    elif form == "text":
-        code = (each.text for each in reply_code(facts))
-        return "\n\n".join((*map(plain_text, reply(facts)), *code)) + "\n"
-    else:
-        parts = [*map(Paragraph, reply(facts)), *reply_code(facts)]
-    return page(TITLE, parts) if form == "html" else markdown(parts)
+        return write(all_sections(gatherer.whole(choices.by)))
+    facts = gatherer.reply()
+    lines, code = reply(facts), reply_code(facts)
+    if form == "text":
+        return "\n\n".join((*map(plain_text, lines), *(each.text for each in code))) + "\n"
+    return write((*lines, *code))
 
 
 def write_report(

@@ -1,22 +1,23 @@
 """Captured text stays text, is masked, and can be left out."""
 
 from html.parser import HTMLParser
-from typing import get_args
+from typing import Literal, get_args, get_origin, get_type_hints
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from inspector.capture.load import from_records
-from inspector.findings.causes import causes
 from inspector.findings.diagnosis import diagnose
 from inspector.findings.tally import Dimension
 from inspector.render.lines import Span
 from inspector.render.tables import Column, Table
-from inspector.report.document import Heading, Items, Paragraph
-from inspector.report.facts import Facts
-from inspector.report.markdown import markdown
+from inspector.report.facts import Facts, Standing
+from inspector.report.formats import Heading, Items, markdown
+from inspector.report.gather import Gatherer
+from inspector.report.sections import all_sections
 from inspector.report.write import ReportOptions, render_report
 from tests.insights.diagnosing import diagnosed, edited_system, every_field, opened
 from tests.insights.planting import MARKER, places, planted
@@ -82,7 +83,7 @@ def test_markup_in_a_capture_makes_no_element(text, tmp_path):
 )
 def test_markdown_shows_any_text_as_it_is(text, role):
     line = [Span(text, role)]
-    for part in (Paragraph(line), Items([line]), Heading(2, line), Table([Column("")], [line])):
+    for part in (line, Items([line]), Heading(2, line), Table([Column("")], [line])):
         page = Page(as_a_ticket_shows(markdown([part])))
         assert page.text.split() == text.split()
 
@@ -107,7 +108,9 @@ def test_without_content_a_marker_gets_out_from_no_position():
     for path in places(records):
         for copy in planted(records, path):
             diagnosis = diagnose(from_records(copy, name=MARKER))
-            report = render_report(diagnosis, "markdown", ReportOptions(content=False))
+            facts = Gatherer(diagnosis, content=False).whole()
+            # A fact that no section shows today must not hold it either.
+            report = markdown(all_sections(facts)) + repr(facts)
             assert MARKER.lower() not in report.lower(), path
 
 
@@ -133,15 +136,20 @@ def test_without_content_no_group_is_named_by_the_capture(by, tmp_path):
         assert MARKER.lower() not in report.lower()
 
 
-def test_without_content_the_sections_get_no_finding_that_they_could_quote():
+def test_without_content_the_sections_get_nothing_that_they_could_quote():
     diagnosis = diagnosed(with_text_everywhere(MARKER))
-    assert any(finding.edits and finding.evidence().entries for finding in diagnosis.findings)
-    facts = Facts(diagnosis, content=False, source=None, inputs=())
-    reachable = [
-        *facts.diagnosis.findings,
-        *facts.diagnosis.findings_at(3),
-        facts.fixes(facts.causes[0].example).finding,
-    ]
-    for finding in reachable:
-        assert finding.headline == causes()[finding.cause].title
-        assert not (finding.details or finding.edits or finding.evidence().entries)
+    for content in (True, False):
+        facts = msgspec.json.encode(Gatherer(diagnosis, content=content).whole())
+        assert (MARKER.encode() in facts) == content
+
+
+def test_the_facts_are_plain_data_all_the_way_down():
+    def leaves(kind):
+        if isinstance(kind, type) and issubclass(kind, msgspec.Struct | tuple):
+            assert kind.__module__.startswith(("inspector.report", "inspector.render")), kind
+            inner = get_type_hints(kind).values()
+        else:
+            inner = () if get_origin(kind) is Literal else get_args(kind)
+        return set().union(*map(leaves, inner)) if inner else {get_origin(kind) or kind}
+
+    assert leaves(Facts) <= {str, int, float, bool, type(None), Literal, Standing}
