@@ -23,8 +23,7 @@ from inspector.capture.http.routes import (
     is_other_vendors_text,
     recognise_route,
 )
-from inspector.capture.json_stream import TooBig
-from inspector.capture.streams import MAX_LISTED, MAX_RECORDS_WITHOUT_REQUEST
+from inspector.capture.streams import MAX_LISTED, MAX_RECORDS_WITHOUT_REQUEST, TooBig
 from inspector.protocol.answer import read_error
 from inspector.protocol.exchange import (
     Exchange,

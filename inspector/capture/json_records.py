@@ -10,9 +10,9 @@ from inspector.capture import records
 from inspector.capture.calls import Record
 from inspector.capture.collector import UNKNOWN_RECORD, Collector
 from inspector.capture.formats.native import read_pasted_error
-from inspector.capture.json_stream import Cursor, Cut, TooBig
+from inspector.capture.json_stream import Cursor, Cut
 from inspector.capture.sources import Source
-from inspector.capture.streams import Stream
+from inspector.capture.streams import Stream, TooBig
 from inspector.protocol.exchange import Place, Problem
 
 _OPENS_ARRAY = re.compile(rb'\[\s*(?:[{\]]|"\{|\Z)')
@@ -170,7 +170,9 @@ class JsonRecords:
 
     def _deliver(self, cursor: Cursor, value: Any, length: int) -> None:
         self.parsed += 1
-        reread = self._source.span(cursor.offset, cursor.buffer, cursor.start, length)
+        reread = self._source.span(
+            cursor.offset, cursor.buffer, cursor.start, cursor.start + length
+        )
         place = self._place()
         with self._collector.reading(place):
             if isinstance(value, str):

@@ -11,10 +11,10 @@ import msgspec
 
 from inspector.base.errors import InputError
 from inspector.base.json import MAX_NESTING, TOO_DEEP
-from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG
+from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, TooBig
 
 # Joined files leave byte-order marks between records, and JSON text sequences a separator.
-BLANKS = re.compile(rb"[ \t\r\n\x1e]*(?:\xef\xbb\xbf[ \t\r\n]*)?")
+_BLANKS = re.compile(rb"[ \t\r\n\x1e]*(?:\xef\xbb\xbf[ \t\r\n]*)?")
 # Repeats are bounded because the matcher's memory grows with them.
 _TO_BRACKET = re.compile(rb'[^"\[\]{}]*(?:"[^"\\\n]{0,200}"[^"\[\]{}]*){0,200}')
 _TO_QUOTE = re.compile(rb'[^"\\\n]*(?:\\[^\n][^"\\\n]*){0,2000}')
@@ -30,10 +30,6 @@ T = TypeVar("T")
 
 class Cut(InputError):
     """The input ends inside a value."""
-
-
-class TooBig(InputError):
-    """Past a limit: the rest of the input is not read."""
 
 
 class Cursor:
@@ -81,7 +77,7 @@ class Cursor:
         """Consume white space, and return the byte after it: none at the end of the input."""
         began = self.offset
         while self.peek(3):
-            length = self._match(BLANKS, 0)
+            length = self._match(_BLANKS, 0)
             if not length:
                 return self.peek(1)
             self.advance(length)
@@ -154,7 +150,7 @@ class Cursor:
                 # Envelopes and archives of them add a few levels to a body's own.
                 if depth > MAX_NESTING + 16:
                     raise InputError(TOO_DEEP)
-                if 0 <= at - closed_at <= 2 and self._match(BLANKS, max(closed_at, 0)) == at > 0:
+                if 0 <= at - closed_at <= 2 and self._match(_BLANKS, max(closed_at, 0)) == at > 0:
                     raise InputError("the record is cut short")
                 at += 1
 
@@ -212,9 +208,9 @@ def _check_syntax(buffer: bytearray, start: int, stop: int) -> None:
             raise InputError("it is not one value") from None
 
 
-def member_bytes(data: bytes, *keys: str) -> bytes:
-    """The exact bytes of the value under these keys."""
+def member_bytes(data: bytes, key: str) -> bytes:
+    """The exact bytes of the value under this key."""
     cursor = Cursor(BytesIO(data))
-    if not all(cursor.enter(key.encode()) for key in keys):
+    if not cursor.enter(key.encode()):
         raise InputError("the request's bytes cannot be found in its record")
     return cursor.peek(cursor.value_length())

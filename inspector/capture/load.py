@@ -26,7 +26,7 @@ from inspector.capture.http.routes import holds_signed_history, is_other_vendors
 from inspector.capture.json_records import JsonRecords
 from inspector.capture.order import in_send_order, paired
 from inspector.capture.records import finish, read_record
-from inspector.capture.sources import Input, Source, find_inputs, is_archive, members, source_of
+from inspector.capture.sources import Input, Source, find_inputs, is_archive, members
 from inspector.capture.streams import CHUNK, Stream
 from inspector.protocol.answer import read_error
 from inspector.protocol.exchange import Capture, Exchange, Place, Problem, Refusal
@@ -73,8 +73,8 @@ class Reading:
     def steps(self, *, in_archive: bool = False) -> Iterator[None]:
         self._seen, self.finished = self._stamp(), False
         try:
-            with self.source.open(self._records.offset if self._records else 0) as (stream, stored):
-                is_new, checked = self._records is None, 0
+            with self.source.open(self._records.offset if self._records else 0) as stream:
+                stored, is_new, checked = stream.stored or stream, self._records is None, 0
                 try:
                     for _ in self._read(stream, in_archive):
                         self.bytes_read = stored.position
@@ -385,7 +385,7 @@ class Loader:
             reading = self._readings.get(each.path)
             if reading is None or reading.changed() or not reading.finished:
                 if reading is None or not reading.only_grew():
-                    source = source_of(each, self._keep_stdin)
+                    source = each.source(self._keep_stdin)
                     fresh = Reading(source, self._builder, self._format, each.in_folder)
                     fresh.growing = reading is not None
                     reading = self._readings[each.path] = fresh

@@ -1,6 +1,6 @@
-"""What a capture may cost. Each limit is well above what real traffic needs.
+"""Turns a file's stored bytes into plain ones: decompressed, as UTF-8, and out of their fences.
 
-Turns a file's stored bytes into plain ones: decompressed, as UTF-8, and out of their fences.
+The limits on what a capture may cost are here too. Each is well above what real traffic needs.
 """
 
 import io
@@ -53,6 +53,10 @@ _CAPTURED_ALREADY = re.compile(
 _NOT_PROSE = re.compile(rb"""[{}\[\]]\s*(?:["',]|$)|^\W*curl|^\s+\S|messages\.\d""")
 
 
+class TooBig(InputError):
+    """Past a limit: the rest of the file is not read."""
+
+
 class Stream(io.RawIOBase):
     """Bytes read once, front to back. `head` shows the first of them without using them up."""
 
@@ -60,13 +64,12 @@ class Stream(io.RawIOBase):
         self._read_into = read_into
         self._ahead = b""
         self.position = 0
+        self.head = self._ahead = self.exactly(peek)
+        self.position = 0
+        self.stored: Stream | None = None
+        """The bytes that these are decoded from, unless they are the file's own."""
         self.is_pasted = False
         """It came from Markdown, so text around its records is to be expected."""
-        head = bytearray()
-        while len(head) < peek and (more := self.read(peek - len(head))):
-            head += more
-        self.head = self._ahead = bytes(head)
-        self.position = 0
 
     def readable(self) -> bool:
         return True
@@ -97,7 +100,7 @@ class Stream(io.RawIOBase):
         return data.removeprefix(BOM_UTF8)
 
     def lines(self) -> Iterator[bytes]:
-        for line in iter(partial(io.BufferedReader(self).readline, MAX_RECORD + 1), b""):
+        for line in iter(partial(io.BufferedReader(self, CHUNK).readline, MAX_RECORD + 1), b""):
             if len(line) > MAX_RECORD:
                 raise InputError(RECORD_TOO_BIG)
             yield line
@@ -113,13 +116,13 @@ def is_tar(head: bytes) -> bool:
 
 def plain_stream(stored: Stream) -> Stream:
     """`stored` itself, where there is nothing to undo."""
-    stream = _decompressed(stored)
-    return stream if is_tar(stream.head) else _unfenced(_as_utf8(stream))
-
-
-def _decompressed(stored: Stream) -> Stream:
     name = next((name for magic, name in _COMPRESSIONS if stored.head.startswith(magic)), None)
-    return _of_pieces(_unpacked(import_module(name).open(stored, "rb"))) if name else stored
+    stream = _of_pieces(_unpacked(import_module(name).open(stored, "rb"))) if name else stored
+    if not is_tar(stream.head):
+        stream = _unfenced(_as_utf8(stream))
+    if stream is not stored:
+        stream.stored = stored
+    return stream
 
 
 def _unpacked(file: Any) -> Iterator[bytes]:

@@ -154,12 +154,12 @@ def _fold_replies(call: Call) -> None:
 
 
 def _lines(source: Source, first: int, last: int) -> bytes:
-    with source.open() as (stream, _):
+    with source.open() as stream:
         return b"".join(islice(stream.lines(), first - 1, last))
 
 
 def _wire(source: Source, index: int) -> bytes:
-    with source.open() as (stream, _):
+    with source.open() as stream:
         for _item, interaction in islice(_interactions(stream), index, index + 1):
             request = object_at(interaction, "request")
             if isinstance(body := _body(request), str | bytes):
@@ -309,7 +309,7 @@ def _read_httprr(source: Source, stream: Stream, collector: Collector) -> Iterat
                 return
             with collector.reading(place):
                 call = _http_call(data[start:middle], data[middle:at], place)
-                call.record = source.span(start, data[start:at])
+                call.record = source.span(start, data, start, at)
                 collector.add(call)
             yield
     if data[at:].strip():

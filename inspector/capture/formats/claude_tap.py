@@ -112,7 +112,7 @@ def _read_database(source: Source, stream: Stream, collector: Collector) -> Iter
 
 
 def _row(source: Source, row: int) -> bytes:
-    with source.open() as (stream, _), _Database(source, stream) as database:
+    with source.open() as stream, _Database(source, stream) as database:
         return database.text(_ROW, row)
 
 

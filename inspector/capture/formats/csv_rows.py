@@ -52,7 +52,7 @@ def _rows(stream: Stream) -> Iterator[tuple[int, JsonObject]]:
 
 
 def _row_again(source: Source, wanted: int) -> bytes:
-    with source.open() as (stream, _):
+    with source.open() as stream:
         for line, row in _rows(stream):
             if line == wanted:
                 return dumps(row)

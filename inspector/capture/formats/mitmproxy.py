@@ -46,7 +46,7 @@ def _read_flows(source: Source, stream: Stream, collector: Collector) -> Iterato
         if not data:
             return
         with collector.reading(place):
-            _add_flow(data, place, source.span(offset, data), collector)
+            _add_flow(data, place, source.span(offset, data, 0, len(data)), collector)
         del data  # Or two flows would be in memory while the next is read.
         yield
 

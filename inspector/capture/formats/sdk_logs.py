@@ -17,7 +17,6 @@ from inspector.capture.calls import Call, seconds
 from inspector.capture.collector import RECORD_COMMAND, Collector, UnreadCalls
 from inspector.capture.formats import Reader
 from inspector.capture.http.response import error_body
-from inspector.capture.json_stream import Cursor
 from inspector.capture.sources import Source
 from inspector.capture.streams import MAX_PARTS, TOO_MANY_PARTS, Stream
 from inspector.protocol.exchange import Fidelity, Place, Reread, header_pairs
@@ -52,40 +51,22 @@ _ABSENT = object()
 
 class _LogLine(Struct, frozen=True):
     place: Place
-    text: str
+    reread: Reread | None
+    before: str
     mark: str
     """What the pattern matched."""
-    reread: Reread | None
-
-    @property
-    def before(self) -> str:
-        return self.text.partition(self.mark)[0]
-
-    @property
-    def after(self) -> str:
-        return self.text.partition(self.mark)[2]
+    after: str
 
 
 def _marked_lines(source: Source, stream: Stream, marks: re.Pattern[bytes]) -> Iterator[_LogLine]:
     """Each line in which `marks` is found."""
-    cursor = Cursor(stream)
-    while cursor.peek(1):
-        first_line = cursor.line_length()
-        whole_lines = max(
-            cursor.buffer.rfind(b"\n", cursor.start, cursor.end), cursor.start + first_line
-        )
-        found = marks.search(cursor.buffer, cursor.start, whole_lines)
-        if found is None:
-            cursor.advance(min(whole_lines + 1, cursor.end) - cursor.start)
-            continue
-        mark = found[0].decode("utf-8", "replace")
-        line_start = max(cursor.buffer.rfind(b"\n", cursor.start, found.start()) + 1, cursor.start)
-        cursor.advance(line_start - cursor.start)
-        data = cursor.peek(cursor.line_length())
-        place = Place(source.name, str(cursor.line))
-        text = data.decode("utf-8", "replace").rstrip()
-        yield _LogLine(place, text, mark, source.span(cursor.offset, data))
-        cursor.advance(len(data), 0)
+    offset = 0
+    for number, line in enumerate(stream.lines(), 1):
+        if found := marks.search(line):
+            reread = source.span(offset, line, 0, len(line) - line.endswith(b"\n"))
+            before, mark, after = line.decode("utf-8", "replace").partition(found[0].decode())
+            yield _LogLine(Place(source.name, str(number)), reread, before, mark, after.rstrip())
+        offset += len(line)
 
 
 def _read_typescript_log(source: Source, stream: Stream, collector: Collector) -> Iterator[None]:
