@@ -4,17 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from inspector.api import (
-        FindingResult,
-        InputError,
-        Rehearsal,
-        RepairResult,
-        RequestResult,
-        Result,
-        Session,
-        check,
-        rehearse,
-    )
+    from inspector.api import Rehearsal, RepairResult, Result, Session, check, rehearse
+    from inspector.base.errors import InputError
+    from inspector.render.json import FindingResult, RequestResult
 
 __all__ = [
     "FindingResult",

@@ -8,7 +8,7 @@ from base64 import b64encode
 
 import pytest
 
-from inspector.api import check
+from inspector import check
 from tests.serve.running import KEY
 from tests.serve.servers import Server, message, question
 from tests.synthetic import Session

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inspector.api import check
+from inspector import check
 from inspector.capture.load import load
 from tests.serve.running import KEY
 from tests.serve.servers import Claude
