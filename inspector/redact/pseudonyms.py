@@ -1,12 +1,12 @@
-"""The API's own words. They are the only captured words that a redacted capture may hold.
+"""What a captured value becomes. The API's own words stay, and all else gets a stand-in.
 
-Stand-ins for captured values. Equal values get equal ones, and unequal values unequal ones.
+Equal values get equal stand-ins, and unequal values unequal ones.
 """
 
 import re
 import secrets
 from collections.abc import Container
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 
 from msgspec.structs import astuple, replace
@@ -14,19 +14,24 @@ from msgspec.structs import astuple, replace
 from inspector.base.sequences import shared_prefix
 from inspector.base.text import TAGGED_SPAN, utf8
 from inspector.engine.blocks import is_masked
+from inspector.findings.causes import causes
 from inspector.findings.looks import VOLATILE
+from inspector.protocol.answer import ApiError, read_error
 from inspector.protocol.models import Catalog, Model, built_in_catalog
 from inspector.protocol.normal import BILLING_BLOCK
 
 _VERSION = r"(?:(?:^|-)20\d\d-[01]\d-[0-3]\d|_20\d\d[01]\d[0-3]\d)\Z"
 _CLAUDE_MODEL = r"claude-(?:opus|sonnet|haiku|fable|mythos)(?:-\d\d?){1,2}"
+_INDEX = r"\.[0-9]{1,6}(?![0-9])"
+_PATH = rf"messages{_INDEX}(?:\.content{_INDEX})?"
+_PUNCTUATION = " .,:`"
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-TERMS = _words(
+_TERMS = _words(
     """
     user assistant system message error
     text image document thinking redacted_thinking tool_use tool_result server_tool_use
@@ -56,11 +61,11 @@ TERMS = _words(
 )
 """Values of `type`, `role` and the other enumerations, without the date that some end in."""
 
-TERM_PREFIXES = ("compact_",)
-TERM_SUFFIXES = ("_tool_result", "_tool_use", "tool_result", "tool_use")
+_TERM_PREFIXES = ("compact_",)
+_TERM_SUFFIXES = ("_tool_result", "_tool_use", "tool_result", "tool_use")
 """What the rules read in a type that is otherwise unfamiliar."""
 
-BETAS = _words(
+_BETAS = _words(
     """
     thinking-binding-controls thinking-display-updates thinking-display-titles thinking-token-count
     interleaved-thinking mid-conversation-system-clear-at mid-conversation-tool-changes
@@ -73,9 +78,9 @@ BETAS = _words(
 )
 """Without their dates."""
 
-ID_PREFIXES = ("toolu_", "srvtoolu_", "mcptoolu_", "msg_", "req_", "file_")
+_ID_PREFIXES = ("toolu_", "srvtoolu_", "mcptoolu_", "msg_", "req_", "file_")
 
-DIAGNOSTIC_TERMS = _words(
+_DIAGNOSTIC_TERMS = _words(
     """
     block kind pattern sections changed_validated position at before after
     system tools messages system_changed tools_changed multiple blocks_modified blocks_removed
@@ -85,7 +90,7 @@ DIAGNOSTIC_TERMS = _words(
 )
 """In the diagnostic header, beside the names of causes."""
 
-ERROR_PHRASES = (
+_ERROR_PHRASES = (
     "Invalid `signature` in `thinking` block",
     "Invalid `signature` in `redacted_thinking` block",
     "Invalid `data` in `redacted_thinking` block",
@@ -133,7 +138,7 @@ ERROR_PHRASES = (
 )
 """An error can quote the request, so it keeps only these and its paths."""
 
-TELLING_WORDS = {
+_TELLING_WORDS = {
     "binding": "The block is bound to a different conversation",
     "signature": "Invalid `signature` in `thinking` block",
     "cut_short": "Invalid `signature` in `thinking` block.",
@@ -157,7 +162,6 @@ TELLING_WORDS = {
 """For each kind of error and each thing that one can blame, words by which it is known."""
 
 
-_KEPT_TERMS = TERMS | {""}
 _SIGNATURE_LENGTH = 48
 # With digits in it, a stand-in would be taken for an id or a counter.
 _DIGITS_TO_LETTERS = str.maketrans("0123456789", "ghjkmnpqrs")
@@ -165,10 +169,42 @@ _EXACT_IN_A_FLOAT = 10**15
 _LOOKALIKES = {"clock": "clock 00:00:00.{:015}", "id": "id{:015}", "counter": "counter {:015}"}
 
 
+def _undated(value: str) -> str:
+    return re.sub(_VERSION, "", value, flags=re.ASCII)
+
+
 def is_public(model: Model) -> bool:
     """Settings can list a deployment, under a name that its owner chose."""
     listed = built_in_catalog().find(model.id).listed
     return listed or bool(re.fullmatch(_CLAUDE_MODEL, model.id, re.ASCII))
+
+
+def redact_error(text: str) -> str:
+    """Its paths and its familiar phrases, with `…` for the rest."""
+    # Splitting on one group leaves what may stay at the odd places.
+    pieces = _familiar().split(re.sub(rf"({_PATH})[\w.]*:", r"\1:", " ".join(text.split())))
+    for index in range(0, len(pieces), 2):
+        if rest := pieces[index].strip(_PUNCTUATION):
+            pieces[index] = pieces[index].replace(rest, "…")
+    kept, error = "".join(pieces), read_error(text)
+    # An error that is worded or wrapped in an unusual way must still be read as what it was.
+    return kept if replace(read_error(kept), text=text) == error else _restated(error)
+
+
+def _restated(error: ApiError) -> str:
+    words = [_TELLING_WORDS[part] for part in (error.kind, *error.blames)]
+    place = "A message older than" if error.changed_earlier else "first at"
+    words += [f"{place} `{error.changed_at}`"] if re.fullmatch(_PATH, error.changed_at) else []
+    words += ["setting requires the"] if error.lacks_beta else []
+    opening = re.fullmatch(_PATH, error.path)
+    return (f"{opening[0]}: " if opening else "") + " … ".join(words)
+
+
+@cache
+def _familiar() -> re.Pattern[str]:
+    longest_first = sorted(_ERROR_PHRASES, key=len, reverse=True)
+    phrases = "|".join(re.escape(phrase).replace("`", "`?") for phrase in longest_first)
+    return re.compile(f"({_PATH}|{phrases})")
 
 
 class PseudonymKey:
@@ -199,7 +235,7 @@ class Pseudonyms:
 
     def _word(self, value: str) -> str:
         """For a name, a key or an id."""
-        prefix = next(filter(value.startswith, ID_PREFIXES), "x")
+        prefix = next(filter(value.startswith, _ID_PREFIXES), "x")
         return value and prefix + self._key.letters(f"word {value}")
 
     def number(self, value: int | float) -> int | float:
@@ -213,16 +249,16 @@ class Pseudonyms:
 
     def _term(self, value: str) -> str:
         """One of the API's enumerations stays."""
-        if re.sub(_VERSION, "", value, flags=re.ASCII) in _KEPT_TERMS:
+        if not (name := _undated(value)) or name in _TERMS:
             return value
-        prefix = next(filter(value.startswith, TERM_PREFIXES), "")
-        return prefix + self.word(value) + next(filter(value.endswith, TERM_SUFFIXES), "")
+        prefix = next(filter(value.startswith, _TERM_PREFIXES), "")
+        return prefix + self.word(value) + next(filter(value.endswith, _TERM_SUFFIXES), "")
 
     def _beta(self, value: str) -> str:
         """An unfamiliar one keeps its family, which decides what it might turn on."""
-        if re.sub(_VERSION, "", value, flags=re.ASCII) in BETAS:
+        if _undated(value) in _BETAS:
             return value
-        shared = value[: max(shared_prefix(value, f"{known}-") for known in BETAS)]
+        shared = value[: max(shared_prefix(value, f"{known}-") for known in _BETAS)]
         return shared[: shared.rfind("-") + 1] + self.word(value)
 
     def _model(self, spelling: str) -> str:
@@ -237,6 +273,17 @@ class Pseudonyms:
         words = re.findall(r"o\d|[a-z]+", model.id.lower()) if model.other_vendor else []
         vendors = [f"{word}-" for word in words if self._catalog.find(word).other_vendor]
         return "".join(vendors[:1]) + self.word(model.id)
+
+    def path(self, path: str) -> str:
+        known = re.fullmatch(rf"{_PATH}|(?:system|tools)(?:{_INDEX})?", path)
+        return path if known else self.word(path)
+
+    def diagnostic(self, header: str) -> str:
+        def token(match: re.Match[str]) -> str:
+            known = match[0] in _DIAGNOSTIC_TERMS or match[0] in causes()
+            return match[0] if known else self.path(match[0])
+
+        return re.sub(r"[^;=, ]+", token, header)
 
     def signature(self, value: str) -> str:
         """An empty or masked one stays so. No stand-in could be taken for a real signature."""

@@ -1,11 +1,15 @@
-"""Writes a redacted capture, once it has been read back and judged the same."""
+"""Rebuilds a capture field by field, and writes it once it has been read back and judged the same.
+
+A field that no table here lists is replaced, name and all.
+"""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from msgspec.structs import replace
@@ -13,7 +17,7 @@ from msgspec.structs import replace
 from inspector.base.errors import InputError
 from inspector.base.files import check_output, create_output
 from inspector.base.heap import growing_heap
-from inspector.base.json import dumps, loads, trimmed
+from inspector.base.json import MAX_NESTING, TOO_DEEP, JsonObject, dumps, loads, trimmed
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.capture.http.routes import known_client
 from inspector.capture.load import load
@@ -32,14 +36,63 @@ from inspector.protocol.exchange import (
     Response,
 )
 from inspector.protocol.request import Message, Request, System, Toolset
-from inspector.redact.fields import Redactor, redact_diagnostic
-from inspector.redact.pseudonyms import PseudonymKey, Pseudonyms, Texts
+from inspector.redact.pseudonyms import PseudonymKey, Pseudonyms, Texts, redact_error
 
 _REDACTED = "This capture is redacted: its text, names, ids and signatures are stand-ins."
 _LIMITED = "Its recorder has limits, which check lists for the original."
 _LEFT_OUT = bytes([Fate.LEFT_OUT])
 _RECENT_PARTS = 20_000
 _INCOMPLETE = "the recorder kept only part of it"
+
+
+Fields = Mapping[str, str]
+"""For each field that keeps its name, the rule for its value."""
+
+
+def _table(**names_by_rule: str) -> Fields:
+    return {name: rule for rule, names in names_by_rule.items() for name in names.split()}
+
+
+# Messages, blocks and tools. The customer's own JSON can stand here, so no number stays.
+_PROMPT = _table(
+    prompt="content source tool definition tool_references tool_changes cache_control caller "
+    "output_config from to",
+    term="type role media_type ttl clear_at effort allowed_callers status",
+    flag="is_error strict defer_loading eager_input_streaming",
+    word="id tool_use_id tool_id file_id name tool_name server_name mcp_server_name",
+    model="model",
+    signature="signature data",
+    data="text thinking description input input_schema input_examples citations title context url "
+    "encrypted_content tools trigger",
+)
+_PARAMETERS = _table(
+    parameters="thinking block_binding tool_choice output_config context_management edits trigger "
+    "compaction thread cache_control diagnostics fallbacks",
+    term="type display prefix_mismatch_behavior mismatch_behavior effort speed service_tier ttl "
+    "inference_geo anthropic_version",
+    flag="stream disable_parallel_tool_use pause_after_compaction",
+    count="max_tokens budget_tokens temperature top_p top_k value",
+    word="name previous_message_id",
+    model="model",
+    beta="anthropic_beta betas",
+    data="metadata stop_sequences mcp_servers format instructions container keep",
+)
+_ANSWER = _table(
+    prompt="content",
+    answer="usage cache_creation output_tokens_details iterations error input_transformations "
+    "context_management applied_edits diagnostics cache_miss_reason",
+    term="type role stop_reason reason service_tier speed inference_geo",
+    count="input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens "
+    "ephemeral_5m_input_tokens ephemeral_1h_input_tokens thinking_tokens cache_missed_input_tokens",
+    word="id request_id",
+    model="model",
+    path="path",
+    error="message",
+    data="stop_sequence stop_details container server_tool_use",
+)
+_TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
+# The limit on nesting counts from a block, and this walk from its message.
+_DEEPEST = MAX_NESTING + 4
 
 
 def redacted_exchanges(diagnosis: Diagnosis) -> Iterator[Exchange]:
@@ -69,17 +122,25 @@ def _joined_by_wording(verdict: Verdict, diagnosis: Diagnosis) -> bool:
 class _Redaction:
     def __init__(self, diagnosis: Diagnosis) -> None:
         key = PseudonymKey()
-        self._names = Pseudonyms(key, diagnosis.analysis.options.catalog)
+        self._names = names = Pseudonyms(key, diagnosis.analysis.options.catalog)
         for copy, original in _damaged_signatures(diagnosis):
-            self._names.note_damaged_copy(copy, original)
-        looks = {finding.looks_like for finding in diagnosis.findings}
-        self._fields = fields = Redactor(self._names, Texts(key, looks))
+            names.note_damaged_copy(copy, original)
+        self._text = Texts(key, {finding.looks_like for finding in diagnosis.findings}).text
+        self._string_rules: dict[str, Callable[[str], str]] = {
+            "term": names.term,
+            "word": names.word,
+            "model": names.model,
+            "beta": names.beta,
+            "signature": names.signature,
+            "path": names.path,
+            "error": redact_error,
+        }
         # These are interned, so the repeated history is redacted once.
         recent = lru_cache(maxsize=_RECENT_PARTS)
-        self._message = recent(lambda message: Message(fields.prompt(message.value)))
-        self._system = recent(lambda system: System(fields.prompt(system.value)))
-        self._tools = recent(lambda tools: Toolset(fields.prompt(tools.value)))
-        self._params = recent(lambda spelling: fields.parameters(loads(spelling)))
+        self._message = recent(lambda message: Message(self._value(message.value)))
+        self._system = recent(lambda system: System(self._value(system.value)))
+        self._tools = recent(lambda tools: Toolset(self._value(tools.value)))
+        self._params = recent(lambda spelling: self._object(loads(spelling), _PARAMETERS))
 
     def exchange(self, exchange: Exchange) -> Exchange:
         names, betas = self._names, exchange.betas
@@ -116,10 +177,34 @@ class _Redaction:
         ids = (name for name in (ORGANIZATION, REQUEST_ID) if name in sent)
         headers = {name: self._names.word(sent[name]) for name in ids}
         if DIAGNOSTIC in sent:
-            headers[DIAGNOSTIC] = redact_diagnostic(sent[DIAGNOSTIC], self._names)
+            headers[DIAGNOSTIC] = self._names.diagnostic(sent[DIAGNOSTIC])
         reply = self._message(response.reply) if response.reply else None
-        body = self._fields.answer(response.body | ({"content": None} if reply else {}))
+        body = self._object(response.body | ({"content": None} if reply else {}), _ANSWER)
         return Response(response.status, headers, body, reply, response.complete)
+
+    def _value(self, value: Any, rule: str = "prompt", field: str = "", depth: int = 0) -> Any:
+        if isinstance(value, str):
+            return self._string_rules.get(rule, self._text)(value)
+        if depth > _DEEPEST:
+            raise InputError(TOO_DEEP)
+        if isinstance(value, dict):
+            return self._object(value, _TABLES.get(rule, {}), depth)
+        if isinstance(value, list):
+            return [self._value(item, rule, field, depth + 1) for item in value]
+        if isinstance(value, bool):
+            return self._names.flag(value, field) if rule == "data" else value
+        if isinstance(value, int | float):
+            stays = rule == "count" or (rule == "flag" and value in (0, 1))
+            return value if stays else self._names.number(value)
+        return None if value is None else self._text(str(value))
+
+    def _object(self, value: JsonObject, fields: Fields, depth: int = 0) -> JsonObject:
+        return {
+            key if key in fields else self._names.word(key): self._value(
+                item, fields.get(key, "data"), key, depth + 1
+            )
+            for key, item in value.items()
+        }
 
 
 @lru_cache(maxsize=16)

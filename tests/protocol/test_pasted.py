@@ -11,7 +11,7 @@ from inspector.protocol.answer import (
     read_recorded,
 )
 from inspector.protocol.exchange import Response
-from inspector.redact.fields import redact_error
+from inspector.redact.pseudonyms import redact_error
 from tests.protocol.errors import AT, ERRORS, KINDS, PASTES, SENTENCES
 from tests.synthetic.api import BOUND, INVALID, PREFIX
 

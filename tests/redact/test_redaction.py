@@ -13,8 +13,7 @@ from inspector.findings.conclusion import conclude
 from inspector.findings.diagnosis import diagnose
 from inspector.insights.cost import capture_cost
 from inspector.protocol.models import Catalog
-from inspector.redact.fields import redact_error
-from inspector.redact.pseudonyms import PseudonymKey, Texts
+from inspector.redact.pseudonyms import PseudonymKey, Texts, redact_error
 from inspector.redact.write import redacted_exchanges, write_redacted
 from tests.insights.diagnosing import SAMPLES, diagnosed, edited_system, every_field, opened
 from tests.insights.planting import MARKER, NUMBER, places, planted
