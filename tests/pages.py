@@ -171,7 +171,7 @@ FEATURE_TITLES = {
 PLATFORM_TITLES = {
     "claude": "Claude API",
     "foundry": "Foundry",
-    "vertex": "Google Cloud",
+    "vertex": "Vertex (Google Cloud)",
     "bedrock_messages": "Bedrock Messages",
     "bedrock": "InvokeModel",
     "bedrock_converse": "Converse",
