@@ -158,9 +158,9 @@ class Rehearsal:
     reach: list[str]
     """Sentences on how far the run went, and on what it never put to the test."""
 
-    def __init__(self, url: str, warnings: list[str]) -> None:
+    def __init__(self, url: str) -> None:
         self.url = url
-        self.warnings = warnings
+        self.warnings: list[str] = []
         """What the command would have said on the way, such as a path that is not served."""
 
 
@@ -194,7 +194,8 @@ def rehearse(
     console, path = _Warnings(), None if output is None else Path(output)
     with ExitStack() as resources:
         run = runs.RehearsalRun(script, _engine_options(account), path, port, console, resources)
-        rehearsal = Rehearsal(run.url, console.said)
+        rehearsal = Rehearsal(run.url)
+        rehearsal.warnings = console.said
         try:
             with run.serving(), _environment(run.environment()):
                 yield rehearsal
