@@ -62,15 +62,12 @@ def run(arguments: Namespace) -> int:
         )
     if not (arguments.yes or _agrees()):
         raise InputError("nothing was sent. Answer yes, or pass --yes")
-    answered = ask(query, upstream, key)
-    if answered.kind == "no answer":
-        raise InputError(f"nothing is settled. {answered.detail}")
-    accepted = answered.kind == "accepted"
+    accepted, words = ask(query, upstream, key)
     answer = Span("accepted.", "good") if accepted else Span("refused.", "bad")
     lines: list[Line] = [
         [Span(f'Request {verdict.number}, under prefix_mismatch_behavior "error"', "title")],
         [Span("Predicted: ", "muted"), Span(prediction(verdict))],
-        [Span("The API:   ", "muted"), answer, Span(f" {answered.detail}")],
+        [Span("The API:   ", "muted"), answer, Span(f" {words}")],
         [Span(comparison(verdict, accepted))],
     ]
     output.print_lines(wrap_all(lines, output.width(), hanging=11))

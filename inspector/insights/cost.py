@@ -3,6 +3,7 @@
 Only `usage` is recorded. Every field whose name starts with `estimated` is worked out from it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -15,16 +16,14 @@ from inspector.findings.finding import Finding
 from inspector.protocol.models import Price
 from inspector.protocol.normal import THINKING_TYPES
 
-_BATCH_MULTIPLIER = 0.5
-_US_ONLY_MULTIPLIER = 1.1
-# No answer comes near it, and a float can hold it.
-_MOST_TOKENS = 10**12
-
-
 EXPIRED = "expired"
 SERVER_EDIT = "server_edit"
 UNEXPLAINED = "unexplained"
 
+_BATCH_MULTIPLIER = 0.5
+_US_ONLY_MULTIPLIER = 1.1
+# No answer comes near it, and a float can hold it.
+_MOST_TOKENS = 10**12
 _FIVE_MINUTES, _ONE_HOUR = 300, 3600
 _BYTES_PER_TOKEN = 4
 # The cache is one prefix in this order, so of several differences the earliest loses it.
@@ -54,52 +53,6 @@ class Usage(Struct, frozen=True, gc=False):
     def cached_share(self) -> float:
         """Of the prompt, what was read from the cache."""
         return self.read / max(self.prompt, 1)
-
-
-def recorded_usage(verdict: Verdict) -> Usage | None:
-    response = verdict.exchange.response
-    usage = response.body.get("usage") if response else None
-    if not isinstance(usage, dict) or usage.get("input_tokens") is None:
-        return None
-    written = tokens_at(usage, "cache_creation_input_tokens")
-    for_an_hour = tokens_at(object_at(usage, "cache_creation"), "ephemeral_1h_input_tokens")
-    return Usage(
-        tokens_at(usage, "input_tokens"),
-        tokens_at(usage, "cache_read_input_tokens"),
-        written,
-        min(for_an_hour, written),
-        tokens_at(usage, "output_tokens"),
-    )
-
-
-def tokens_at(counts: JsonObject, key: str) -> int:
-    count = counts.get(key)
-    return int(count) if isinstance(count, int | float) and 0 < count < _MOST_TOKENS else 0
-
-
-def price_of(verdict: Verdict, usage: Usage) -> Price | None:
-    """None for a model whose price is not in the table."""
-    model, params = verdict.setting.model, verdict.request.params
-    price = model.long_price if 0 < model.long_prompt < usage.prompt else model.price
-    multiplier = model.fast_multiplier if params.get("speed") == "fast" else 1
-    if verdict.exchange.endpoint == "batch":
-        multiplier *= _BATCH_MULTIPLIER
-    if params.get("inference_geo") == "us":
-        multiplier *= _US_ONLY_MULTIPLIER
-    if price is None or multiplier == 1:
-        return price
-    return Price(*(rate * multiplier for rate in astuple(price)))
-
-
-def usd(usage: Usage, price: Price) -> float:
-    millionths = (
-        usage.uncached * price.input
-        + usage.read * price.read
-        + (usage.written - usage.written_1h) * price.write_5m
-        + usage.written_1h * price.write_1h
-        + usage.output * price.output
-    )
-    return round(millionths / 1e6, 8)
 
 
 class Miss(Struct, frozen=True):
@@ -160,12 +113,20 @@ class Spend(Struct, frozen=True):
     estimated_cache_loss_usd: float
 
 
-def spend(diagnosis: Diagnosis, verdicts: Iterable[Verdict]) -> Spend:
-    costs = [cost for each in verdicts if (cost := request_cost(diagnosis, each.number))]
-    prices = [cost.estimated_usd for cost in costs if cost.estimated_usd is not None]
-    paid = round(sum(prices), 8) if costs and len(prices) == len(costs) else None
-    lost = sum(cost.miss.estimated_usd or 0 for cost in costs if cost.miss)
-    return Spend(len(costs), _total_usage(costs), paid, round(lost, 8))
+def recorded_usage(verdict: Verdict) -> Usage | None:
+    response = verdict.exchange.response
+    usage = response.body.get("usage") if response else None
+    if not isinstance(usage, dict) or usage.get("input_tokens") is None:
+        return None
+    written = _tokens_at(usage, "cache_creation_input_tokens")
+    for_an_hour = _tokens_at(object_at(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+    return Usage(
+        _tokens_at(usage, "input_tokens"),
+        _tokens_at(usage, "cache_read_input_tokens"),
+        written,
+        min(for_an_hour, written),
+        _tokens_at(usage, "output_tokens"),
+    )
 
 
 def request_cost(diagnosis: Diagnosis, number: int) -> RequestCost | None:
@@ -174,8 +135,8 @@ def request_cost(diagnosis: Diagnosis, number: int) -> RequestCost | None:
     usage = recorded_usage(verdict)
     if usage is None:
         return None
-    price = price_of(verdict, usage)
-    paid = usd(usage, price) if price else None
+    price = _price_of(verdict, usage)
+    paid = _usd(usage, price) if price else None
     return RequestCost(usage, paid, _miss(diagnosis, verdict, usage, price))
 
 
@@ -198,36 +159,66 @@ def finding_losses(diagnosis: Diagnosis) -> dict[Finding, Loss]:
     return losses
 
 
+def spend(diagnosis: Diagnosis, verdicts: Iterable[Verdict]) -> Spend:
+    costs, usage = _costs(diagnosis, verdicts)
+    prices = [cost.estimated_usd for cost in costs if cost.estimated_usd is not None]
+    paid = round(sum(prices), 8) if costs and len(prices) == len(costs) else None
+    lost = sum(cost.miss.estimated_usd or 0 for cost in costs if cost.miss)
+    return Spend(len(costs), usage, paid, round(lost, 8))
+
+
 def capture_cost(diagnosis: Diagnosis) -> CaptureCost:
-    numbers = (verdict.number for verdict in diagnosis.verdicts)
-    costs = [cost for number in numbers if (cost := request_cost(diagnosis, number))]
-    losses: list[tuple[str, Loss]] = [
-        (finding.cause, loss) for finding, loss in finding_losses(diagnosis).items()
-    ]
-    losses += (
-        (cost.miss.cause, _cache_loss(cost.miss))
-        for cost in costs
-        if cost.miss and cost.miss.cause in (EXPIRED, SERVER_EDIT, UNEXPLAINED)
-    )
+    costs, usage = _costs(diagnosis, diagnosis.verdicts)
+    by_cause: defaultdict[str, Loss] = defaultdict(Loss)
+    for finding, loss in finding_losses(diagnosis).items():
+        if loss:
+            by_cause[finding.cause] += loss
+    for miss in (cost.miss for cost in costs):
+        if miss and miss.cause in (EXPIRED, SERVER_EDIT, UNEXPLAINED):
+            by_cause[miss.cause] += _cache_loss(miss)
     return CaptureCost(
         requests_with_usage=len(costs),
         requests_without_price=sum(cost.estimated_usd is None for cost in costs),
-        usage=_total_usage(costs),
+        usage=usage,
         estimated_usd=round(sum(cost.estimated_usd or 0 for cost in costs), 8),
-        by_cause=_by_cause(losses),
+        by_cause=dict(sorted(by_cause.items(), key=lambda item: -item[1].estimated_usd)),
     )
 
 
-def _total_usage(costs: Iterable[RequestCost]) -> Usage:
-    return Usage(*map(sum, zip(*(astuple(cost.usage) for cost in costs), strict=True)))
+def _costs(diagnosis: Diagnosis, verdicts: Iterable[Verdict]) -> tuple[list[RequestCost], Usage]:
+    """Of those that record their usage, and its total."""
+    costs = [cost for each in verdicts if (cost := request_cost(diagnosis, each.number))]
+    return costs, Usage(*map(sum, zip(*(astuple(cost.usage) for cost in costs), strict=True)))
 
 
-def _by_cause(losses: Iterable[tuple[str, Loss]]) -> dict[str, Loss]:
-    totals: dict[str, Loss] = {}
-    for cause, loss in losses:
-        if loss:
-            totals[cause] = totals.get(cause, Loss()) + loss
-    return dict(sorted(totals.items(), key=lambda item: -item[1].estimated_usd))
+def _tokens_at(counts: JsonObject, key: str) -> int:
+    count = counts.get(key)
+    return int(count) if isinstance(count, int | float) and 0 < count < _MOST_TOKENS else 0
+
+
+def _price_of(verdict: Verdict, usage: Usage) -> Price | None:
+    """None for a model whose price is not in the table."""
+    model, params = verdict.setting.model, verdict.request.params
+    price = model.long_price if 0 < model.long_prompt < usage.prompt else model.price
+    multiplier = model.fast_multiplier if params.get("speed") == "fast" else 1
+    if verdict.exchange.endpoint == "batch":
+        multiplier *= _BATCH_MULTIPLIER
+    if params.get("inference_geo") == "us":
+        multiplier *= _US_ONLY_MULTIPLIER
+    if price is None or multiplier == 1:
+        return price
+    return Price(*(rate * multiplier for rate in astuple(price)))
+
+
+def _usd(usage: Usage, price: Price) -> float:
+    millionths = (
+        usage.uncached * price.input
+        + usage.read * price.read
+        + (usage.written - usage.written_1h) * price.write_5m
+        + usage.written_1h * price.write_1h
+        + usage.output * price.output
+    )
+    return round(millionths / 1e6, 8)
 
 
 def _miss(diagnosis: Diagnosis, now: Verdict, usage: Usage, price: Price | None) -> Miss | None:
@@ -246,7 +237,7 @@ def _miss(diagnosis: Diagnosis, now: Verdict, usage: Usage, price: Price | None)
         cause = SERVER_EDIT if _server_rewrote(then, now) else UNEXPLAINED
     written = min(lost, usage.written)
     paid = Usage(uncached=lost - written, written=written, written_1h=min(lost, usage.written_1h))
-    extra = round(usd(paid, price) - usd(Usage(read=lost), price), 8) if price else None
+    extra = round(_usd(paid, price) - _usd(Usage(read=lost), price), 8) if price else None
     return Miss(cause, then.number, lost, extra)
 
 
@@ -309,7 +300,9 @@ def _thinking_loss(origin: Verdict) -> Loss:
     usage, response = recorded_usage(origin), origin.exchange.response
     if usage is None or response is None or response.reply is None:
         return Loss()
-    total = tokens_at(object_at(response.body, "usage", "output_tokens_details"), "thinking_tokens")
+    total = _tokens_at(
+        object_at(response.body, "usage", "output_tokens_details"), "thinking_tokens"
+    )
     if not total:
         # The text of a block is a summary or empty, so its size is what the rest leaves.
         rest = [
@@ -319,5 +312,5 @@ def _thinking_loss(origin: Verdict) -> Loss:
         ]
         total = max(usage.output - len(dumps(rest)) // _BYTES_PER_TOKEN, 0)
     tokens = total // max(len(response.reply.thoughts), 1)
-    price = price_of(origin, usage)
-    return Loss(0, 0, tokens, usd(Usage(output=tokens), price) if price else 0)
+    price = _price_of(origin, usage)
+    return Loss(0, 0, tokens, _usd(Usage(output=tokens), price) if price else 0)

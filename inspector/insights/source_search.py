@@ -85,79 +85,6 @@ _PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".txt")
 _TEST_PATH = r"(?i)(?:^|[/_.])(?:tests?|specs?|fixtures?|cassettes?|docs?|readme)[/_.]"
 
 
-def _phrases(finding: Finding) -> dict[str, float]:
-    """Phrases that the code which made the edit would hold, each with how much finding it says.
-
-    Whoever wrote a text that was removed did not remove it, so only what was written counts.
-    """
-    removed = "\n".join(e.old_text for e in finding.edits if e.is_trim or e.kind == "cut")
-    # A reminder that the newest turn holds again is written, by the code that fails to store it.
-    is_reminder = any(edit.reminders for edit in finding.edits)
-    newest = finding.verdict.request.messages[-2:] if is_reminder else ()
-    repeated = text_of([block for message in newest for block in message.blocks])
-    weights: dict[str, float] = {}
-    for change in islice(_changes(finding.evidence()), _MOST_CHANGES):
-        for edit in change.edits[:_MOST_EDITS]:
-            written = _weighted(change.after, edit.after) if _writes(change, edit) else []
-            found = [each for each in written if each[0] not in removed]
-            found += [each for each in _weighted(change.before, edit.before) if each[0] in repeated]
-            for phrase, weight in found:
-                weights[phrase] = max(weights.get(phrase, 0), weight)
-    return dict(sorted(weights.items(), key=lambda item: -item[1])[:_MOST_PHRASES])
-
-
-def _changes(evidence: Diff) -> Iterator[Change]:
-    for entry in evidence.differences:
-        changes = [entry] if isinstance(entry, Change) else entry.contents(entry.indices[0])
-        # The model wrote the thinking, and no program did.
-        yield from (change for change in changes if change.effect != "thinking")
-
-
-def _writes(change: Change, edit: ByteEdit) -> bool:
-    """A number that lost a digit was written anew, and a text that lost words was not."""
-    gone = change.before.data[edit.before.start : edit.before.stop] if change.before else b""
-    return bool(edit.after) or gone.isdigit()
-
-
-def _weighted(value: Value | None, span: range) -> list[tuple[str, float]]:
-    return [
-        (phrase, weight * len(phrase))
-        for text, weight in (_surroundings(value, span) if value else ())
-        for phrase in _literal_phrases(text)
-    ]
-
-
-def _surroundings(value: Value, span: range) -> Iterator[tuple[str, float]]:
-    if value.secret:
-        return
-
-    def text(start: int, stop: int) -> str:
-        return value.data[max(start, 0) : stop].decode("utf-8", "ignore")
-
-    above, _, ahead = text(span.start - _REACH, span.start).rpartition("\n")
-    behind = text(span.stop, span.stop + _REACH).partition("\n")[0]
-    changed = text(span.start, min(span.stop, span.start + _REACH))
-    if len(span) > _REACH:
-        changed += "\n" + text(max(span.stop - _REACH, span.start + _REACH), span.stop)
-    yield ahead + changed + behind, _CHANGED_LINE
-    # The label of a value that changed, without the start of that value.
-    yield re.sub(r"\w+$", "", ahead), _CHANGED_LINE
-    # However many phrases the line above holds, together they count for less than one.
-    above = above.rstrip().rpartition("\n")[2]
-    yield above, _LINE_ABOVE / (len(above.split()) or 1)
-
-
-def _literal_phrases(text: str) -> Iterator[str]:
-    for stretch in re.split(_NOT_LITERAL, text):
-        words = stretch.split()
-        runs = [words[start : start + 3] for start in range(max(len(words) - 2, 1))]
-        for run in (*runs, words[:2], words[-2:]):
-            phrase = " ".join(run)
-            telling = len(phrase) >= _SHORTEST and any(map(str.isalpha, phrase))
-            if telling and phrase not in _API_WORDS:
-                yield phrase
-
-
 class SourceLine(Struct, frozen=True):
     """Safe to show."""
 
@@ -271,12 +198,9 @@ def _files(folder: Path, captures: set[Path]) -> Iterator[Path]:
     captures = captures - {folder.resolve(), *folder.resolve().parents}
     for parent, folders, names in os.walk(folder):
         here = Path(parent).resolve()
-
-        def wanted(name: str, here: Path = here) -> bool:
-            return not name.startswith(".") and here / name not in captures
-
-        folders[:] = sorted(n for n in filter(wanted, folders) if n not in _SKIPPED_FOLDERS)
-        for name in sorted(filter(wanted, names)):
+        unwanted = {n for n in (*folders, *names) if n.startswith(".") or here / n in captures}
+        folders[:] = sorted(set(folders) - unwanted - _SKIPPED_FOLDERS)
+        for name in sorted(set(names) - unwanted):
             path = Path(parent, name)
             if not name.endswith(_SKIPPED_SUFFIXES) and not path.is_symlink() and path.is_file():
                 yield path
@@ -314,3 +238,76 @@ def _likeliest(weights: dict[str, float], hits: Hits) -> list[SourceLine]:
         lines = places | lines
     best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_SHOWN]
     return [lines[place] for place in best if scores[place] >= max(scores[best[0]] * _CUT_OFF, 1)]
+
+
+def _phrases(finding: Finding) -> dict[str, float]:
+    """Phrases that the code which made the edit would hold, each with how much finding it says.
+
+    Whoever wrote a text that was removed did not remove it, so only what was written counts.
+    """
+    removed = "\n".join(e.old_text for e in finding.edits if e.is_trim or e.kind == "cut")
+    # A reminder that the newest turn holds again is written, by the code that fails to store it.
+    is_reminder = any(edit.reminders for edit in finding.edits)
+    newest = finding.verdict.request.messages[-2:] if is_reminder else ()
+    repeated = text_of([block for message in newest for block in message.blocks])
+    weights: dict[str, float] = {}
+    for change in islice(_changes(finding.evidence()), _MOST_CHANGES):
+        for edit in change.edits[:_MOST_EDITS]:
+            written = _weighted(change.after, edit.after) if _writes(change, edit) else []
+            found = [each for each in written if each[0] not in removed]
+            found += [each for each in _weighted(change.before, edit.before) if each[0] in repeated]
+            for phrase, weight in found:
+                weights[phrase] = max(weights.get(phrase, 0), weight)
+    return dict(sorted(weights.items(), key=lambda item: -item[1])[:_MOST_PHRASES])
+
+
+def _changes(evidence: Diff) -> Iterator[Change]:
+    for entry in evidence.differences:
+        changes = [entry] if isinstance(entry, Change) else entry.contents(entry.indices[0])
+        # The model wrote the thinking, and no program did.
+        yield from (change for change in changes if change.effect != "thinking")
+
+
+def _writes(change: Change, edit: ByteEdit) -> bool:
+    """A number that lost a digit was written anew, and a text that lost words was not."""
+    gone = change.before.data[edit.before.start : edit.before.stop] if change.before else b""
+    return bool(edit.after) or gone.isdigit()
+
+
+def _weighted(value: Value | None, span: range) -> list[tuple[str, float]]:
+    return [
+        (phrase, weight * len(phrase))
+        for text, weight in (_surroundings(value, span) if value else ())
+        for phrase in _literal_phrases(text)
+    ]
+
+
+def _surroundings(value: Value, span: range) -> Iterator[tuple[str, float]]:
+    if value.secret:
+        return
+
+    def text(start: int, stop: int) -> str:
+        return value.data[max(start, 0) : stop].decode("utf-8", "ignore")
+
+    above, _, ahead = text(span.start - _REACH, span.start).rpartition("\n")
+    behind = text(span.stop, span.stop + _REACH).partition("\n")[0]
+    changed = text(span.start, min(span.stop, span.start + _REACH))
+    if len(span) > _REACH:
+        changed += "\n" + text(max(span.stop - _REACH, span.start + _REACH), span.stop)
+    yield ahead + changed + behind, _CHANGED_LINE
+    # The label of a value that changed, without the start of that value.
+    yield re.sub(r"\w+$", "", ahead), _CHANGED_LINE
+    # However many phrases the line above holds, together they count for less than one.
+    above = above.rstrip().rpartition("\n")[2]
+    yield above, _LINE_ABOVE / (len(above.split()) or 1)
+
+
+def _literal_phrases(text: str) -> Iterator[str]:
+    for stretch in re.split(_NOT_LITERAL, text):
+        words = stretch.split()
+        runs = [words[start : start + 3] for start in range(max(len(words) - 2, 1))]
+        for run in (*runs, words[:2], words[-2:]):
+            phrase = " ".join(run)
+            telling = len(phrase) >= _SHORTEST and any(map(str.isalpha, phrase))
+            if telling and phrase not in _API_WORDS:
+                yield phrase

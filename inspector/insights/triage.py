@@ -1,7 +1,4 @@
-"""Requests, findings and recorded errors in groups, worst first: where to look, and who differs.
-
-Finds the request that a ticket names, by its number, an id or a pasted error.
-"""
+"""Where to look: groups of requests, findings and errors, and the request that a ticket names."""
 
 import re
 from collections import Counter
@@ -23,8 +20,6 @@ from inspector.protocol.causes import Cause
 from inspector.protocol.exchange import AWS_REQUEST_ID, REQUEST_ID, Place
 
 WORST_OUTCOME_FIRST: tuple[Outcome, ...] = ("rejected", "dropped", "allowed", "unknown", "clean")
-
-
 By = Literal["number", "request id", "message id", "recorded error", "predicted error"]
 
 _FATES_BEHIND = {
@@ -199,19 +194,18 @@ class ErrorGroup(Struct):
 
 def error_groups(diagnosis: Diagnosis, conclusion: Conclusion) -> list[ErrorGroup]:
     groups: dict[object, ErrorGroup] = {}
-    for each in _refusals(diagnosis, conclusion.tally.failing):
-        key = (each.error.kind, each.error.blames, each.request is None)
-        groups.setdefault(key, each).count += 1
-    return list(groups.values())
 
+    def count(error: ApiError, place: Place, request: int | None) -> None:
+        key = (error.kind, error.blames, request is None)
+        groups.setdefault(key, ErrorGroup(error, place, request)).count += 1
 
-def _refusals(diagnosis: Diagnosis, failing: Iterable[Verdict]) -> Iterable[ErrorGroup]:
-    for verdict in failing:
+    for verdict in conclusion.tally.failing:
         error = verdict.recorded.error if verdict.recorded else None
         if error and error.text and observed_effect(verdict):
-            yield ErrorGroup(error, verdict.exchange.place, verdict.number)
+            count(error, verdict.exchange.place, verdict.number)
     for refusal in diagnosis.capture.refusals:
-        yield ErrorGroup(read_error(refusal.error), refusal.place, None)
+        count(read_error(refusal.error), refusal.place, None)
+    return list(groups.values())
 
 
 class Match(Struct, frozen=True):
@@ -223,14 +217,13 @@ def find_requests(diagnosis: Diagnosis, pasted: str, *, numbers: bool = False) -
     """In send order, by the surest sign that `pasted` holds. It may be a whole log excerpt."""
     verdicts = diagnosis.verdicts
     if numbers and (number := re.fullmatch(r"#?([0-9]{1,9})", pasted.strip())):
-        return _matches((each for each in verdicts if each.number == int(number[1])), "number")
+        return [Match(each.number, "number") for each in verdicts if each.number == int(number[1])]
     words = set(re.findall(r"[\w-]+", pasted))
     if found := [Match(each.number, by) for each in verdicts if (by := _identified(each, words))]:
         return found
     error = read_pasted(pasted).error
-    return _matches(_answered_with(verdicts, error), "recorded error") or _matches(
-        _bound_to_get(verdicts, error), "predicted error"
-    )
+    found = [Match(each.number, "recorded error") for each in _answered_with(verdicts, error)]
+    return found or [Match(v.number, "predicted error") for v in _bound_to_get(verdicts, error)]
 
 
 def request_id(verdict: Verdict) -> str:
@@ -252,21 +245,11 @@ def _identified(verdict: Verdict, words: set[str]) -> By | None:
     return "message id" if text_at(response.body, "id") in words else None
 
 
-def _unwrapped(text: str) -> str:
-    """Without the line breaks and the escapes that logs and tickets add."""
-    return " ".join(text.replace("\\n", " ").replace("\\", "").split())
-
-
-def _matches(verdicts: Iterable[Verdict], by: By) -> list[Match]:
-    return [Match(verdict.number, by) for verdict in verdicts]
-
-
 def _answered_with(verdicts: Sequence[Verdict], pasted: ApiError) -> list[Verdict]:
     errors = [(v, v.recorded.error) for v in verdicts if v.recorded and v.recorded.error]
     if pasted.kind == "other":
-        return [
-            verdict for verdict, error in errors if _quotes(_unwrapped(pasted.text), error.text)
-        ]
+        text = _unwrapped(pasted.text)
+        return [verdict for verdict, error in errors if _quotes(text, error.text)]
     kinds = ("binding", "signature") if pasted.kind == "cut_short" else ()
     alike = [
         (verdict, error)
@@ -275,6 +258,11 @@ def _answered_with(verdicts: Sequence[Verdict], pasted: ApiError) -> list[Verdic
     ]
     same_blame = [(verdict, error) for verdict, error in alike if error.blames == pasted.blames]
     return [verdict for verdict, _ in (same_blame if pasted.blames and same_blame else alike)]
+
+
+def _unwrapped(text: str) -> str:
+    """Without the line breaks and the escapes that logs and tickets add."""
+    return " ".join(text.replace("\\n", " ").replace("\\", "").split())
 
 
 def _quotes(pasted: str, error: str) -> bool:

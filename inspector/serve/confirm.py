@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Literal
 
 import aiohttp
 from msgspec import Struct
@@ -16,7 +15,7 @@ from inspector.engine.engine import Analysis
 from inspector.engine.verdict import FAILING, PREFIX_FAILING, REPLAYED, Fate, Verdict
 from inspector.protocol import betas
 from inspector.protocol.answer import read_recorded
-from inspector.protocol.exchange import BETA, VERSION, Response
+from inspector.protocol.exchange import BETA, VERSION
 from inspector.serve.replies import STAND_IN
 from inspector.serve.routing import DUMMY_KEY, Upstream, why_unreachable
 
@@ -25,12 +24,14 @@ _DEFAULT_VERSION = "2023-06-01"
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30)
 # All else that the counter takes is no part of the check.
 _COUNTED = ("system", "tools", "messages", "output_config", "context_management", "mcp_servers")
-_NOT_ASKED_BECAUSE = {
+_UNSETTLED_BECAUSE = {
+    400: "The request was refused for something other than its history",
     401: "The key was not accepted",
     403: "The key may not do this",
     404: "The upstream has no token counter, or not this model",
     413: "The request is too large",
     429: "A rate limit was hit: try again later",
+    500: "The upstream failed or is overloaded: try again later",
 }
 
 
@@ -41,13 +42,6 @@ class Query(Struct, frozen=True):
     model: str
     body: bytes
     headers: dict[str, str]
-
-
-class CounterAnswer(Struct, frozen=True):
-    kind: Literal["accepted", "refused", "no answer"]
-    """`refused` is only ever about the history."""
-    detail: str
-    """Safe to show."""
 
 
 def query_for(analysis: Analysis, number: int | None) -> Query:
@@ -85,6 +79,20 @@ def query_for(analysis: Analysis, number: int | None) -> Query:
     return Query(verdict, body["model"], dumps(body), headers)
 
 
+def _chosen(analysis: Analysis, number: int | None) -> Verdict:
+    """By default the last that fails or cannot be judged, and else the last of all."""
+    if not analysis.verdicts:
+        raise InputError("the capture holds no request")
+    if number is not None:
+        return analysis.chosen(number)
+    in_doubt = (v for v in reversed(analysis.verdicts) if v.fails or v.outcome == "unknown")
+    return next(in_doubt, analysis.verdicts[-1])
+
+
+def _without_token(server: JsonObject) -> JsonObject:
+    return {key: value for key, value in server.items() if key != "authorization_token"}
+
+
 class ApiKey:
     """From the environment. It is sent in one header, and is never shown."""
 
@@ -106,21 +114,36 @@ class ApiKey:
         return text.replace(self._value, "***")
 
 
-def ask(query: Query, upstream: Upstream, key: ApiKey) -> CounterAnswer:
-    """Sends it once. A redirect is not followed, as it would take the key elsewhere."""
+def ask(query: Query, upstream: Upstream, key: ApiKey) -> tuple[bool, str]:
+    """Sends it once. Gives whether the history is accepted, and the API's words, safe to show.
+
+    Raises `InputError` for any answer that is not about the history.
+    """
     try:
         status, data = asyncio.run(_post(query, upstream, key))
-    except TimeoutError:
-        return CounterAnswer("no answer", f"No answer from {upstream}: it timed out.")
     except (aiohttp.ClientError, OSError) as error:
-        return CounterAnswer("no answer", f"No answer from {upstream}: {why_unreachable(error)}.")
+        why = "it timed out" if isinstance(error, TimeoutError) else why_unreachable(error)
+        raise InputError(f"nothing is settled. No answer from {upstream}: {why}.") from None
     exchange = query.verdict.exchange
     call = Call(
         place=exchange.place, fidelity=exchange.fidelity, body=None, status=status, response=data
     )
     response, _ = Builder().response(call)
     assert response
-    return _counter_answer(response, preview(key.hidden_in(response.error), 600))
+    if response.accepted and isinstance(tokens := response.body.get("input_tokens"), int):
+        return True, f"It counts {tokens:,} tokens."
+    words, recorded = preview(key.hidden_in(response.error), 600), read_recorded(response)
+    if recorded and recorded.refuses_history:
+        return False, words
+    reason = _UNSETTLED_BECAUSE.get(min(status, 500), "The answer is not the token counter's")
+    raise InputError(f"nothing is settled. {reason} ({status}). {words}".strip())
+
+
+async def _post(query: Query, upstream: Upstream, key: ApiKey) -> tuple[int, bytes]:
+    async with aiohttp.ClientSession(timeout=_TIMEOUT) as client:
+        headers = query.headers | key.header()
+        async with await upstream.send(client, "POST", COUNTER, headers, query.body) as answer:
+            return answer.status, await answer.read()
 
 
 def prediction(verdict: Verdict) -> str:
@@ -160,47 +183,3 @@ def _predicted_refusal(verdict: Verdict) -> str:
         if fate in PREFIX_FAILING or fate == Fate.BAD_SIGNATURE:
             return f"refused, first at {slot.path}."
     return ""
-
-
-def _chosen(analysis: Analysis, number: int | None) -> Verdict:
-    """By default the last that fails or cannot be judged, and else the last of all."""
-    if not analysis.verdicts:
-        raise InputError("the capture holds no request")
-    if number is not None:
-        return analysis.chosen(number)
-    in_doubt = (v for v in reversed(analysis.verdicts) if v.fails or v.outcome == "unknown")
-    return next(in_doubt, analysis.verdicts[-1])
-
-
-async def _post(query: Query, upstream: Upstream, key: ApiKey) -> tuple[int, bytes]:
-    async with (
-        aiohttp.ClientSession(timeout=_TIMEOUT) as client,
-        client.post(
-            upstream.locate(COUNTER),
-            data=query.body,
-            headers=query.headers | key.header() | upstream.login(),
-            allow_redirects=False,
-            proxy=upstream.proxy,
-            ssl=upstream.tls or True,
-        ) as answer,
-    ):
-        return answer.status, await answer.read()
-
-
-def _counter_answer(response: Response, words: str) -> CounterAnswer:
-    status, tokens = response.status or 0, response.body.get("input_tokens")
-    if response.accepted and isinstance(tokens, int):
-        return CounterAnswer("accepted", f"It counts {tokens:,} tokens.")
-    recorded = read_recorded(response)
-    if recorded and recorded.refuses_history:
-        return CounterAnswer("refused", words)
-    reason = _NOT_ASKED_BECAUSE.get(status, "The answer is not the token counter's")
-    if status == 400:
-        reason = "The request was refused for something other than its history"
-    elif status >= 500:
-        reason = "The upstream failed or is overloaded: try again later"
-    return CounterAnswer("no answer", f"{reason} ({status}). {words}".strip())
-
-
-def _without_token(server: JsonObject) -> JsonObject:
-    return {key: value for key, value in server.items() if key != "authorization_token"}

@@ -1,11 +1,12 @@
 """The Messages API, offline. The engine judges each request, and this answers as the API would."""
 
 import time
+import zlib
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from aiohttp import web
-from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
@@ -25,7 +26,6 @@ from inspector.serve.live import LiveChecker
 from inspector.serve.replies import Replies, Script
 from inspector.serve.routing import versioned
 from inspector.serve.server import Service
-from inspector.serve.streaming import stream_if_asked
 from inspector.serve.writer import CaptureWriter, RawExchange
 
 _REHEARSED = Fidelity(format="native", headers=True, rehearsed=True)
@@ -52,11 +52,6 @@ _WHAT_DIFFERS = {
     Fate.TOOLS_CHANGED: "The `tools` list differs from the one this block was created with.",
     Fate.MESSAGES_CHANGED: "The earlier `messages` differ from when this block was created.",
 }
-
-
-class _Answer(Struct, frozen=True):
-    status: int
-    body: JsonObject
 
 
 class OfflineApi(Service):
@@ -86,12 +81,15 @@ class OfflineApi(Service):
     async def respond(self, request: web.Request) -> web.StreamResponse:
         path = versioned(request.raw_path).partition("?")[0]
         route = recognise_route(path) if request.method == "POST" else None
-        if not _is_served(route):
+        if (
+            route is None
+            or route.endpoint == "batch"
+            or (route.platform, route.endpoint) in _PLATFORMS_OWN_SCHEMA
+        ):
             asked = preview(f"{request.method} {path}", 100)
             message = f"{asked} is not served: only Messages and token counting are rehearsed"
             self.turned_away += 1
             return self.error(404, "not_found_error", message)
-        assert route
         raw = RawExchange(
             time=time.time(),
             url=f"http://{request.host}{path}",
@@ -129,25 +127,25 @@ class OfflineApi(Service):
         self._requests += 1
         seed = hash((self._script.seed, self._requests))
         stamp = xxh3_64_hexdigest(raw.request[0], seed)
-        answer = self._answer(self._checker.engine.preview(exchange), stamp)
+        status, body = self._answer(self._checker.engine.preview(exchange), stamp)
         headers = {REQUEST_ID: f"req_rehearsed_{stamp}"}
-        if answer.status != 200:
-            answer.body["request_id"] = headers[REQUEST_ID]
-        elif exchange.request.params.get("thread") and "id" in answer.body:
-            self._is_continued |= {previous: True, answer.body["id"]: False}
-        data = dumps(answer.body)
+        if status != 200:
+            body["request_id"] = headers[REQUEST_ID]
+        elif exchange.request.params.get("thread") and "id" in body:
+            self._is_continued |= {previous: True, body["id"]: False}
+        data = dumps(body)
         response = web.Response(
-            status=answer.status, body=data, headers=headers, content_type="application/json"
+            status=status, body=data, headers=headers, content_type="application/json"
         )
-        call.status, call.response, call.response_headers = answer.status, data, headers
+        call.status, call.response, call.response_headers = status, data, headers
         answered = replace(exchange, response=self._builder.response(call)[0])
         self._on_judged(self._checker.add(answered))
         if self._writer:
-            raw.status, raw.response_headers = answer.status, response.headers.copy()
+            raw.status, raw.response_headers = status, response.headers.copy()
             raw.response = [data]
             self._writer.add(raw)
-        if "content" in answer.body:
-            stream_if_asked(response, answer.body, exchange)
+        if "content" in body:
+            _stream_if_asked(response, body, exchange)
         return response
 
     def _read(self, call: Call, route: ApiRoute) -> Exchange:
@@ -174,12 +172,12 @@ class OfflineApi(Service):
                 raise InputError(f"messages.{index}.content: Field required")
         return exchange
 
-    def _answer(self, verdict: Verdict, stamp: str) -> _Answer:
+    def _answer(self, verdict: Verdict, stamp: str) -> tuple[int, JsonObject]:
         if refusal := _refusal(verdict, strict=self._script.strict):
-            return _Answer(400, refusal)
+            return 400, error_object("invalid_request_error", refusal)
         tokens = self._tokens(self._sizes.of_prompt(verdict))
         if verdict.exchange.endpoint == "count_tokens":
-            return _Answer(200, {"input_tokens": tokens})
+            return 200, {"input_tokens": tokens}
         self.most_tokens = max(self.most_tokens, tokens)
         message = {
             "id": f"msg_rehearsed_{stamp}",
@@ -191,9 +189,9 @@ class OfflineApi(Service):
         }
         if verdict.request.params.get("context_management"):
             message["context_management"] = {"applied_edits": []}
-        if not betas.lacks(verdict.exchange.betas, betas.BINDING_CONTROLS):
+        if not _lacks_beta(verdict):
             message["input_transformations"] = list(_transformations(verdict))
-        return _Answer(200, message)
+        return 200, message
 
     def _reply(self, verdict: Verdict, stamp: str, tokens: int) -> JsonObject:
         """`content`, `stop_reason` and `usage`, with a compaction first where one is due."""
@@ -249,10 +247,8 @@ class _Sizes(dict[Message | System | Toolset, int]):
         return self.of_preamble(verdict) + size
 
 
-def _is_served(route: ApiRoute | None) -> bool:
-    if route is None or route.endpoint == "batch":
-        return False
-    return (route.platform, route.endpoint) not in _PLATFORMS_OWN_SCHEMA
+def _lacks_beta(verdict: Verdict) -> bool:
+    return betas.lacks(verdict.exchange.betas, betas.BINDING_CONTROLS)
 
 
 def _since_summary(verdict: Verdict) -> tuple[Message, ...]:
@@ -270,21 +266,18 @@ def _due_compaction(verdict: Verdict, tokens: int) -> JsonObject:
     return {}
 
 
-def _refusal(verdict: Verdict, *, strict: bool) -> JsonObject | None:
+def _refusal(verdict: Verdict, *, strict: bool) -> str:
     """A malformed request is always refused. One whose thinking fails, only if `strict`."""
     for fault in verdict.faults:
         if strict or fault.cause != Cause.REPLY_REWRITTEN:
-            return error_object("invalid_request_error", _fault_text(fault, verdict))
-    if not strict or verdict.outcome != "rejected":
-        return None
-    return error_object("invalid_request_error", _binding_text(verdict))
+            return _fault_text(fault, verdict)
+    return _binding_text(verdict) if strict and verdict.outcome == "rejected" else ""
 
 
 def _fault_text(fault: Fault, verdict: Verdict) -> str:
     if fault.cause == Cause.REPLY_REWRITTEN:
         return f"{fault.path}: {_MODIFIED}"
-    lacks_beta = betas.lacks(verdict.exchange.betas, betas.BINDING_CONTROLS)
-    if fault.cause == Cause.BLOCK_BINDING_INVALID and lacks_beta:
+    if fault.cause == Cause.BLOCK_BINDING_INVALID and _lacks_beta(verdict):
         mode = verdict.request.thinking_type
         return f"thinking.{mode}.block_binding: Extra inputs are not permitted"
     return f"{fault.path}: {fault.reason}"
@@ -296,8 +289,7 @@ def _binding_text(verdict: Verdict) -> str:
             kind = verdict.request.messages[slot.message].kinds[slot.index or 0]
             return f"{slot.path}: {_BAD_SIGNATURE if kind == 'thinking' else _BAD_DATA}"
     slot, fate = next(verdict.fated(PREFIX_FAILING))
-    lacks_beta = betas.lacks(verdict.exchange.betas, betas.BINDING_CONTROLS)
-    sentences = (_BOUND, _NEEDS_BETA if lacks_beta else "", _WHAT_DIFFERS.get(fate))
+    sentences = (_BOUND, _NEEDS_BETA if _lacks_beta(verdict) else "", _WHAT_DIFFERS.get(fate))
     return f"{_folded_path(verdict, slot)}: {' '.join(filter(None, sentences))}"
 
 
@@ -330,3 +322,67 @@ def _thread_error(*, known: bool) -> web.Response:
     body = error_object(kind, f"thread.previous_message_id: this response {reason}")
     body["error"]["details"] = {"error_code": code}
     return web.json_response(body, status=status)
+
+
+def _stream_if_asked(response: web.Response, message: JsonObject, exchange: Exchange) -> None:
+    """Spells the whole message as server-sent events, or as Bedrock's frames."""
+    if exchange.url.endswith("-stream"):
+        response.content_type = "application/vnd.amazon.eventstream"
+        response.body = b"".join(map(_bedrock_frame, _events(message)))
+    elif exchange.request.params.get("stream"):
+        response.content_type = "text/event-stream"
+        response.body = b"".join(
+            b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dumps(event))
+            for event in _events(message)
+        )
+
+
+def _events(message: JsonObject) -> Iterator[JsonObject]:
+    usage = {key: value for key, value in message["usage"].items() if key != "iterations"}
+    usage["output_tokens"] = 1
+    opening: JsonObject = {"content": [], "stop_reason": None, "usage": usage}
+    yield {"type": "message_start", "message": message | opening}
+    for index, block in enumerate(message["content"]):
+        start, deltas = _in_pieces(block)
+        yield {"type": "content_block_start", "index": index, "content_block": block | start}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": delta, "usage": message["usage"]}
+    yield {"type": "message_stop"}
+
+
+def _in_pieces(block: JsonObject) -> tuple[JsonObject, list[JsonObject]]:
+    """The fields that a streamed block starts without, and the deltas that fill them in."""
+
+    def halves(kind: str, key: str, text: str) -> list[JsonObject]:
+        middle = len(text) // 2
+        return [{"type": kind, key: half} for half in (text[:middle], text[middle:]) if half]
+
+    match block["type"]:
+        case "text":
+            return {"text": ""}, halves("text_delta", "text", block["text"])
+        case "thinking":
+            signature = {"type": "signature_delta", "signature": block["signature"]}
+            text = halves("thinking_delta", "thinking", block["thinking"])
+            return {"thinking": "", "signature": ""}, [*text, signature]
+        case "tool_use":
+            json = dumps(block["input"]).decode()
+            return {"input": {}}, halves("input_json_delta", "partial_json", json)
+        case "compaction" if "signature" not in block:
+            return {"content": None}, [{"type": "compaction_delta", "content": block["content"]}]
+    return {}, []
+
+
+def _bedrock_frame(event: JsonObject) -> bytes:
+    """One message of an AWS event stream."""
+    fields = {b":event-type": b"chunk", b":message-type": b"event"}
+    headers = b"".join(
+        b"%c%b\x07%b%b" % (len(name), name, len(value).to_bytes(2), value)
+        for name, value in fields.items()
+    )
+    payload = dumps({"bytes": b64encode(dumps(event)).decode()})
+    lengths = (16 + len(headers) + len(payload)).to_bytes(4) + len(headers).to_bytes(4)
+    frame = lengths + zlib.crc32(lengths).to_bytes(4) + headers + payload
+    return frame + zlib.crc32(frame).to_bytes(4)

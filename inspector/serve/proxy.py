@@ -9,26 +9,14 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from inspector.capture.http.routes import recognise_route
 from inspector.serve.routing import Upstream, Upstreams, why_unreachable
 from inspector.serve.server import HEADER_LIMITS, Service
 from inspector.serve.writer import AWS_SIGNATURE, CaptureWriter, RawExchange
 
-_HOP_BY_HOP = frozenset(
-    {
-        "connection",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        # These two address the recorder, which answers `Expect: 100-continue` itself.
-        "expect",
-        "host",
-    }
-)
+_HOP_BY_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")
+# These address the recorder, which answers `Expect: 100-continue` itself.
+_FOR_A_PROXY = ("proxy-authenticate", "proxy-authorization", "proxy-connection", "expect", "host")
 # An answer may take any time. Only making the connection is limited.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=60)
 _LONGEST_WAIT_FOR_DISK = 0.25
@@ -67,7 +55,7 @@ class Proxy(Service):
         raw = RawExchange(
             time=time.time(), url=url, query=request.query, headers=request.headers, request=[]
         )
-        keep = self._writer.wants(request.method, url)
+        keep = request.method == "POST" and recognise_route(url) is not None
         if keep:
             # Read to the end first, so that it is recorded even if the upstream will not take it.
             raw.request = await self._read_body(request)
@@ -100,10 +88,9 @@ class Proxy(Service):
     ) -> tuple[web.StreamResponse, bytes]:
         """Sends all of the answer but its end: the closing chunk, or else the last byte."""
         body = _replay(raw.request) if keep else request.content.iter_any()
+        headers, sent = _end_to_end(request.raw_headers), body if request.body_exists else None
         try:
-            answer = await self._send(
-                request, upstream, target, body if request.body_exists else None
-            )
+            answer = await upstream.send(self._client, request.method, target, headers, sent)
         except (aiohttp.ClientError, OSError) as error:
             raw.ending = "upstream failed"
             message = f"no answer from {upstream}: {why_unreachable(error)}"
@@ -125,25 +112,6 @@ class Proxy(Service):
         if raw.ending == "upstream failed":
             self._say(f"{upstream} broke off in the middle of an answer")
         return response, last_byte
-
-    async def _send(
-        self,
-        request: web.Request,
-        upstream: Upstream,
-        target: str,
-        body: AsyncIterator[bytes] | None,
-    ) -> aiohttp.ClientResponse:
-        headers = _end_to_end(request.raw_headers)
-        headers.update(upstream.login())
-        return await self._client.request(
-            request.method,
-            upstream.locate(target),
-            headers=headers,
-            data=body,
-            allow_redirects=False,
-            proxy=upstream.proxy,
-            ssl=upstream.tls or True,
-        )
 
     async def _next_chunk(self, answer: aiohttp.ClientResponse, raw: RawExchange) -> bytes:
         """Empty at the end, whose kind is then in `raw`."""
@@ -175,7 +143,7 @@ def _end_to_end(raw_headers: Iterable[tuple[bytes, bytes]]) -> CIMultiDict[str]:
         # aiohttp's client drops a repeated header unless its name is spelled the same way.
         headers.add(spellings.setdefault(name.lower(), name.decode()), _text(value))
     listed = ",".join(headers.getall("connection", ())).split(",")
-    for dropped in (*_HOP_BY_HOP, *listed):
+    for dropped in (*_HOP_BY_HOP, *_FOR_A_PROXY, *listed):
         headers.popall(dropped.strip(), None)
     return headers
 

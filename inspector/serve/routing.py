@@ -5,12 +5,13 @@ import re
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from msgspec import Struct
+from multidict import CIMultiDict
 from yarl import URL
 
 from inspector.base.errors import InputError
@@ -79,12 +80,29 @@ class Upstream(Struct, frozen=True):
         user = [self.url.user or "", self.url.password or ""]
         return [*user, *_MAY_BE_A_KEY.findall(self._prefix("")), *self.url.query.values()]
 
-    def login(self) -> dict[str, str]:
-        """The header that the SDKs make of a user and a password in a base URL."""
-        if not (self.url.user or self.url.password):
-            return {}
-        login = b64encode(f"{self.url.user or ''}:{self.url.password or ''}".encode())
-        return {"Authorization": f"Basic {login.decode()}"}
+    async def send(
+        self,
+        client: aiohttp.ClientSession,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: AsyncIterator[bytes] | bytes | None,
+    ) -> aiohttp.ClientResponse:
+        """A redirect is not followed, as it would take the key elsewhere."""
+        sent = CIMultiDict(headers)
+        if self.url.user or self.url.password:
+            # As the SDKs do with a login in a base URL.
+            login = b64encode(f"{self.url.user or ''}:{self.url.password or ''}".encode())
+            sent["Authorization"] = f"Basic {login.decode()}"
+        return await client.request(
+            method,
+            self.locate(target),
+            headers=sent,
+            data=body,
+            allow_redirects=False,
+            proxy=self.proxy,
+            ssl=self.tls or True,
+        )
 
     def locate(self, target: str) -> URL:
         """Where a request's path and query go. They are not parsed, so they cannot name a host."""
@@ -152,61 +170,6 @@ class Upstreams:
                 )
 
 
-def offline_variables(base_url: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """What to set so that clients call the offline API, and hold no real key."""
-    urls = (BASE_URL_VARIABLE, *_FRAMEWORK_VARIABLES, *_CLOUD_VARIABLES, _AWS_SDK_VARIABLE)
-    return dict.fromkeys(urls, base_url) | _dummy_keys(environment) | _proxy_exemption(environment)
-
-
-def why_unreachable(error: Exception) -> str:
-    """In our words, since an exception's may hold a URL with its credentials."""
-    match error:
-        case aiohttp.ClientConnectorCertificateError():
-            reason = getattr(error.certificate_error, "verify_message", "not valid")
-            return (
-                f"its certificate is not trusted ({reason}); "
-                "to trust a company's own authority, set SSL_CERT_FILE"
-            )
-        case aiohttp.ClientSSLError():
-            return "the TLS handshake failed"
-        case aiohttp.ClientHttpProxyError():
-            return f"the proxy named in the environment answered {error.status}"
-        case aiohttp.ClientProxyConnectionError():
-            return "the proxy named in the environment cannot be reached"
-        case aiohttp.ClientConnectorDNSError():
-            return "its host name does not resolve"
-        case aiohttp.ClientResponseError():
-            return "its answer is not valid HTTP"
-        case TimeoutError():
-            return "connecting timed out"
-        case aiohttp.ClientConnectorError() if error.errno:
-            return os.strerror(error.errno).lower()
-        case aiohttp.ClientConnectorError():
-            return "no connection could be made"
-    return "the connection was closed"
-
-
-def _dummy_keys(environment: Mapping[str, str]) -> dict[str, str]:
-    """For each variable that is named like a key for Claude, or holds one under any name."""
-    values = {name: text.strip() for name, text in environment.items() if text.strip()}
-    named = set(filter(_KEY_VARIABLE.fullmatch, values))
-    keys = {values[name] for name in named if len(values[name]) >= _SHORTEST_KEY}
-    variables = {"ANTHROPIC_API_KEY": DUMMY_KEY} | {
-        name: DUMMY_KEY
-        for name, text in values.items()
-        if name in named or text in keys or text.startswith(_KEY_PREFIX)
-    }
-    if headers := values.get(_HEADERS_VARIABLE):
-        fields = (line.partition(":") for line in headers.split("\n"))
-        variables[_HEADERS_VARIABLE] = "\n".join(
-            f"{name}: {DUMMY_KEY}"
-            if may_name_a_credential(name.strip()) or _KEY_PREFIX in text
-            else name + colon + text
-            for name, colon, text in fields
-        )
-    return variables
-
-
 def _behind(variable: str, environment: Mapping[str, str]) -> Upstream:
     """Raises `InputError` where the recorder cannot stand in front of it."""
     keys = _KEYS_IN_PLACE_OF_SIGV4.get(variable)
@@ -256,6 +219,69 @@ def _tls_context() -> ssl.SSLContext:
     return context
 
 
+def _is_this_machine(url: URL) -> bool:
+    try:
+        addresses = socket.getaddrinfo(url.raw_host, url.port, socket.AF_INET)
+    except OSError:
+        return False
+    return any(address[0] in (LOOPBACK, "0.0.0.0") for *_, address in addresses)
+
+
+def why_unreachable(error: Exception) -> str:
+    """In our words, since an exception's may hold a URL with its credentials."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "not valid")
+            return (
+                f"its certificate is not trusted ({reason}); "
+                "to trust a company's own authority, set SSL_CERT_FILE"
+            )
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy named in the environment answered {error.status}"
+        case aiohttp.ClientProxyConnectionError():
+            return "the proxy named in the environment cannot be reached"
+        case aiohttp.ClientConnectorDNSError():
+            return "its host name does not resolve"
+        case aiohttp.ClientResponseError():
+            return "its answer is not valid HTTP"
+        case TimeoutError():
+            return "connecting timed out"
+        case aiohttp.ClientConnectorError() if error.errno:
+            return os.strerror(error.errno).lower()
+        case aiohttp.ClientConnectorError():
+            return "no connection could be made"
+    return "the connection was closed"
+
+
+def offline_variables(base_url: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """What to set so that clients call the offline API, and hold no real key."""
+    urls = (BASE_URL_VARIABLE, *_FRAMEWORK_VARIABLES, *_CLOUD_VARIABLES, _AWS_SDK_VARIABLE)
+    return dict.fromkeys(urls, base_url) | _dummy_keys(environment) | _proxy_exemption(environment)
+
+
+def _dummy_keys(environment: Mapping[str, str]) -> dict[str, str]:
+    """For each variable that is named like a key for Claude, or holds one under any name."""
+    values = {name: text.strip() for name, text in environment.items() if text.strip()}
+    named = set(filter(_KEY_VARIABLE.fullmatch, values))
+    keys = {values[name] for name in named if len(values[name]) >= _SHORTEST_KEY}
+    variables = {"ANTHROPIC_API_KEY": DUMMY_KEY} | {
+        name: DUMMY_KEY
+        for name, text in values.items()
+        if name in named or text in keys or text.startswith(_KEY_PREFIX)
+    }
+    if headers := values.get(_HEADERS_VARIABLE):
+        fields = (line.partition(":") for line in headers.split("\n"))
+        variables[_HEADERS_VARIABLE] = "\n".join(
+            f"{name}: {DUMMY_KEY}"
+            if may_name_a_credential(name.strip()) or _KEY_PREFIX in text
+            else name + colon + text
+            for name, colon, text in fields
+        )
+    return variables
+
+
 def _proxy_exemption(environment: Mapping[str, str]) -> dict[str, str]:
     """Keeps a client from reaching our server by way of a corporate proxy."""
     variables = {}
@@ -265,11 +291,3 @@ def _proxy_exemption(environment: Mapping[str, str]) -> dict[str, str]:
             if hosts != "*":
                 variables[name] = f"{hosts},{LOOPBACK}" if hosts else LOOPBACK
     return variables
-
-
-def _is_this_machine(url: URL) -> bool:
-    try:
-        addresses = socket.getaddrinfo(url.raw_host, url.port, socket.AF_INET)
-    except OSError:
-        return False
-    return any(address[0] in (LOOPBACK, "0.0.0.0") for *_, address in addresses)

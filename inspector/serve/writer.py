@@ -18,7 +18,6 @@ from inspector.base.json import dumps
 from inspector.base.secrets import StandIns, may_name_a_credential
 from inspector.base.text import counted
 from inspector.capture.http.response import Assembled, decode_content, read_answer
-from inspector.capture.http.routes import recognise_route
 from inspector.capture.native_writer import mcp_tokens, recorded_line
 from inspector.capture.streams import MAX_RECORD, RECORD_TOO_BIG
 from inspector.protocol.exchange import content_encoding
@@ -159,9 +158,6 @@ class CaptureWriter:
         self._disk_fault = ""
         self.missed = 0
         """Exchanges that reached the server and are not in the file."""
-
-    def wants(self, method: str, url: str) -> bool:
-        return method == "POST" and recognise_route(url) is not None
 
     def add(self, raw: RawExchange) -> Future[None]:
         return self._thread.submit(self._record, raw)
