@@ -1,21 +1,18 @@
-"""Lays changed text out in the cells of a terminal."""
+"""Draws the bytes of a value as text or hex, or quotes them, with credentials masked."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
-
-from rich.cells import cell_len
 
 from inspector.base.secrets import mask_credential_bytes
 from inspector.base.text import MASKING_MARGIN, safe, visible
 from inspector.diff.align import inside_character
-from inspector.diff.model import ByteEdit, Change, Stretch, Value
+from inspector.diff.model import ByteEdit, Change, Diff, Stretch, Value
 from inspector.diff.requests import JsonPaths
-from inspector.findings.finding import Finding
-from inspector.render.lines import Excerpt, Line, Role, Span
+from inspector.render.lines import Excerpt, Line, Role, Span, cells
 
 _LONGEST_WORD = 16
 _PAGE = MASKING_MARGIN
@@ -26,6 +23,7 @@ _LINE_END = re.compile(rb"[ \t\r]*(?:\n|\Z)")
 _BYTE_GLYPHS = bytes(byte if 0x20 <= byte < 0x7F else ord(".") for byte in range(256))
 _CONTEXT = 32
 _LONGEST_CHANGE = 96
+_MOST_EXCERPTS = 3
 
 
 class Side:
@@ -101,14 +99,14 @@ class TextColumn:
         if _ONE_CELL_EACH.fullmatch(data, start, stop):
             return stop
         whole_line = stop == limit or data[stop - 1] == ord("\n")
-        if whole_line and _cells(data[start:stop]) <= self.width:
+        if whole_line and _drawn_width(data[start:stop]) <= self.width:
             return stop
         room, stop = self.width, start
         while stop < limit and (stop == start or data[stop - 1] != ord("\n")):
             end = stop + 1
             while end < min(limit, stop + 4) and inside_character(data, end):
                 end += 1
-            room -= _cells(data[stop:end])
+            room -= _drawn_width(data[stop:end])
             if room < 0 and stop > start:
                 break
             stop = end
@@ -193,7 +191,7 @@ def carets(line: Line) -> Line:
     marks: Line = []
     column = marked = 0
     for text, role in line:
-        end = column + cell_len(text)
+        end = column + cells(text)
         if role in ("removed_bytes", "added_bytes"):
             # A combining mark has no cell of its own: point at the character that bears it.
             start = max(marked, min(column, end - 1))
@@ -221,8 +219,8 @@ def _drawn(text: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _cells(text: bytes) -> int:
-    return cell_len(_drawn(text.decode("utf-8", "backslashreplace")))
+def _drawn_width(text: bytes) -> int:
+    return cells(_drawn(text.decode("utf-8", "backslashreplace")))
 
 
 def _word_start(data: bytes, offset: int, floor: int, ceiling: int) -> int:
@@ -239,13 +237,10 @@ def _character_start(data: bytes, offset: int, limit: int) -> int:
     return offset
 
 
-def excerpts(finding: Finding, most: int = 3) -> list[Excerpt]:
-    return list(islice((e for change in _changes(finding) for e in _excerpts(change)), most))
-
-
-def _changes(finding: Finding) -> Iterator[Change]:
-    for entry in finding.evidence().entries:
-        yield entry.main_block(entry.indices[0]) if isinstance(entry, Stretch) else entry
+def excerpts(diff: Diff) -> list[Excerpt]:
+    """Of its first few edits."""
+    changes = (e.main_block(e.indices[0]) if isinstance(e, Stretch) else e for e in diff.entries)
+    return list(islice(chain.from_iterable(map(_excerpts, changes)), _MOST_EXCERPTS))
 
 
 def _joined(edits: Sequence[ByteEdit]) -> list[ByteEdit]:

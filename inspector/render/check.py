@@ -1,4 +1,4 @@
-"""The text of `check`, which the library prints too: requests, findings, notes, conclusion."""
+"""The text of `check`, which the library prints too, and of one request, which the app shows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice

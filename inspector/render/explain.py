@@ -15,14 +15,13 @@ from inspector.protocol.answer import (
     Blame,
     ErrorKind,
     Pasted,
-    Transformation,
     blamed_cause,
     cause_named,
 )
 from inspector.protocol.betas import BINDING_CONTROLS
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Catalog, Model, built_in_catalog
-from inspector.render.lines import Line, Span
+from inspector.render.lines import Line, Span, spaced
 
 _DROP = (
     'Set thinking.block_binding.prefix_mismatch_behavior to "drop_block", with adaptive thinking '
@@ -33,8 +32,10 @@ _STRIP = (
     "Remove every thinking and redacted_thinking block from the stored history, for good. All "
     "earlier reasoning is lost."
 )
-_REPAIR = (
-    "With the request body in a file, this writes one to send in its place:",
+_WAYS_OUT = (
+    f"Drop: {_DROP}",
+    f"Or strip: {_STRIP}",
+    "Or repair: With the request body in a file, this writes one to send in its place:",
     "  thinking-inspector repair request.json --error error.txt -o fixed.json",
 )
 _CHECK_THE_BODY = (
@@ -57,12 +58,9 @@ class Question(Struct, frozen=True):
 
 def questions(catalog: Catalog | None = None) -> dict[str, Question]:
     """By the name that `explain` takes. Which models do what comes from the model table."""
-    models = (catalog or built_in_catalog()).listed()
-    always = model_names(model for model in models if model.always_enforces)
-    by_age = model_names(
-        model for model in models if model.checks_prefix and not model.always_enforces
-    )
-    bound = model_names(model for model in models if model.account_bound)
+    catalog = catalog or built_in_catalog()
+    always, by_age = _enforcing_models(catalog)
+    bound = _names(model for model in catalog.listed() if model.account_bound)
     return {
         "why": Question(
             "Why does the API check this?",
@@ -101,7 +99,14 @@ def questions(catalog: Catalog | None = None) -> dict[str, Question]:
     }
 
 
-def model_names(models: Iterable[Model]) -> str:
+def _enforcing_models(catalog: Catalog) -> tuple[str, str]:
+    """Those that enforce the check on every account, and those that go by its age."""
+    checking = [model for model in catalog.listed() if model.checks_prefix]
+    always = _names(model for model in checking if model.always_enforces)
+    return always, _names(model for model in checking if not model.always_enforces)
+
+
+def _names(models: Iterable[Model]) -> str:
     return in_a_row(sorted(model.name for model in models)) or "no model"
 
 
@@ -216,68 +221,65 @@ _CHANGES: dict[Blame, _BlamedChange] = {
 }
 
 
+_Sections = Iterator[tuple[str, ...]]
+"""Each is a title and its paragraphs."""
+
+
 def pasted_lines(pasted: Pasted, catalog: Catalog) -> list[Line]:
     """Unwrapped. `pasted` must be familiar."""
     error = pasted.error
     if error.kind == "binding":
-        lines = _binding_lines(error, pasted.diagnostic, catalog)
+        sections = _binding(error, pasted.diagnostic, catalog)
     elif error.kind == "cut_short":
-        lines = _cut_short_lines(error, catalog)
+        sections = _cut_short(error, catalog)
     elif error.kind in _REFUSALS:
-        lines = _refusal_lines(error)
-    elif pasted.report:
-        lines = _report_lines(pasted.report, pasted.diagnostic, catalog)
+        sections = _refusal(error)
     else:
-        lines = _header_lines(pasted.diagnostic)
-    return lines[:-1]
+        sections = _report(pasted, catalog) if pasted.report else _header(pasted.diagnostic)
+    return spaced(
+        [[Span(title, "title")], *([Span(f"  {text}")] for text in paragraphs)]
+        for title, *paragraphs in sections
+    )
 
 
-def _binding_lines(error: ApiError, diagnostic: dict[str, str], catalog: Catalog) -> list[Line]:
+def _binding(error: ApiError, diagnostic: dict[str, str], catalog: Catalog) -> _Sections:
     changes = [_CHANGES[blame] for blame in error.blames]
-    facts = [_EDITED, *_changed(error), *_position(error), *_diagnosed(diagnostic)]
+    facts = [_EDITED, _changed(error), *_position(error), *_diagnosed(diagnostic)]
     if error.lacks_beta:
         facts.append(f"The request reached the API without the beta value {BINDING_CONTROLS}.")
     cures = [change.cure for change in changes]
     if changes:
         names = ", ".join(cause for change in changes for cause in change.causes)
         cures.append(f"For more, explain one of the usual causes: {names}.")
-    return [
-        *_section("The way out now (a plain retry fails again)", *_ways_out()),
-        *_section("What this error proves", " ".join(facts)),
-        *_section("Why it may have begun today", *_reasons_for_today(catalog)),
-        *_section("The lasting fix", *_advice(diagnostic) or cures or [_APPEND]),
-        *_section("Next", *_CAPTURE),
-    ]
+    yield "The way out now (a plain retry fails again)", *_WAYS_OUT
+    yield "What this error proves", " ".join(facts)
+    yield "Why it may have begun today", *_reasons_for_today(catalog)
+    yield _lasting_fix(diagnostic, cures)
+    yield "Next", *_CAPTURE
 
 
-def _cut_short_lines(error: ApiError, catalog: Catalog) -> list[Line]:
+def _cut_short(error: ApiError, catalog: Catalog) -> _Sections:
     proves = (
         "It may be cut short. The error for a damaged signature ends without a full stop, so this "
         'may be the one that goes on "The block is bound to a different conversation", which '
         "means that the history was edited. What is left cannot tell the two apart."
     )
-    return [
-        *_section("The way out now, for either error that this can be", f"Strip: {_STRIP}"),
-        *_section("Or, if the history was edited", f"Drop: {_DROP}"),
-        *_section("What this error proves", " ".join((proves, *_position(error)))),
-        *_section("Why an edit may have begun to fail today", *_reasons_for_today(catalog)),
-        *_section("Next", "Find the whole text of the error.", *_CAPTURE),
-    ]
+    yield "The way out now, for either error that this can be", f"Strip: {_STRIP}"
+    yield "Or, if the history was edited", f"Drop: {_DROP}"
+    yield "What this error proves", " ".join((proves, *_position(error)))
+    yield "Why an edit may have begun to fail today", *_reasons_for_today(catalog)
+    yield "Next", "Find the whole text of the error.", *_CAPTURE
 
 
-def _refusal_lines(error: ApiError) -> list[Line]:
+def _refusal(error: ApiError) -> _Sections:
     refusal, (cause, _) = _REFUSALS[error.kind], blamed_cause(error, {})
-    more = f"For more: thinking-inspector explain {cause}"
-    return [
-        *_section("The way out now", refusal.way_out),
-        *_section("What this error proves", " ".join((refusal.proves, *_position(error)))),
-        *_section("Next", *(_CAPTURE if error.kind == "modified" else _CHECK_THE_BODY), more),
-    ]
+    step = _CAPTURE if error.kind == "modified" else _CHECK_THE_BODY
+    yield "The way out now", refusal.way_out
+    yield "What this error proves", " ".join((refusal.proves, *_position(error)))
+    yield "Next", *step, f"For more: thinking-inspector explain {cause}"
 
 
-def _report_lines(
-    report: Sequence[Transformation], diagnostic: dict[str, str], catalog: Catalog
-) -> list[Line]:
+def _report(pasted: Pasted, catalog: Catalog) -> _Sections:
     asked = questions(catalog)
     meanings = {
         (PREFIX_MISMATCH, True): f"{_EDITED} The model did not see that reasoning.",
@@ -289,7 +291,7 @@ def _report_lines(
         (ACCOUNT_MISMATCHES[1], True): "It was made for another end user, or in a Claude app.",
     }
     paths: dict[tuple[str, bool], list[str]] = {}
-    for entry in report:
+    for entry in pasted.report:
         paths.setdefault((entry.reason, entry.dropped), []).append(entry.path)
     facts = []
     for (reason, dropped), found in paths.items():
@@ -297,39 +299,48 @@ def _report_lines(
         first = f", first at {preview(found[0])}" if found[0] else ""
         meaning = meanings.get((reason, dropped), "")
         facts.append(f"{fate} as {reason}: {counted(len(found), 'block')}{first}. {meaning}")
-    lines = _section("The way out now", "None is needed: the API accepted this request.")
-    lines += _section("What this report proves", *facts, *_diagnosed(diagnostic))
-    if any(entry.reason == PREFIX_MISMATCH for entry in report):
-        lines += _section("The lasting fix", *_advice(diagnostic) or [_APPEND])
-        lines += _section("Next", *_CAPTURE)
-    return lines
+    yield "The way out now", "None is needed: the API accepted this request."
+    yield "What this report proves", *facts, *_diagnosed(pasted.diagnostic)
+    if any(entry.reason == PREFIX_MISMATCH for entry in pasted.report):
+        yield _lasting_fix(pasted.diagnostic)
+        yield "Next", *_CAPTURE
 
 
-def _header_lines(diagnostic: dict[str, str]) -> list[Line]:
-    block = diagnostic.get("block")
+def _header(diagnostic: dict[str, str]) -> _Sections:
     facts = [_EDITED, *_diagnosed(diagnostic)]
-    facts += [f"The block that it names is {preview(block)}."] if block else []
+    if block := diagnostic.get("block"):
+        facts.append(f"The block that it names is {preview(block)}.")
     facts.append("It comes with a 400 or with dropped blocks, and does not say which.")
-    return [
-        *_section("The way out now, if the request got a 400", *_ways_out()),
-        *_section("What this header proves", " ".join(facts)),
-        *_section("The lasting fix", *_advice(diagnostic) or [_APPEND]),
-        *_section("Next", *_CAPTURE),
-    ]
+    yield "The way out now, if the request got a 400", *_WAYS_OUT
+    yield "What this header proves", " ".join(facts)
+    yield _lasting_fix(diagnostic)
+    yield "Next", *_CAPTURE
 
 
-def _ways_out() -> tuple[str, ...]:
-    return f"Drop: {_DROP}", f"Or strip: {_STRIP}", f"Or repair: {_REPAIR[0]}", _REPAIR[1]
+def _lasting_fix(diagnostic: dict[str, str], cures: Sequence[str] = ()) -> tuple[str, ...]:
+    if cause := _pattern(diagnostic):
+        cures = causes()[cause].advice, f"For more: thinking-inspector explain {cause}"
+    return "The lasting fix", *(cures or [_APPEND])
 
 
-def _changed(error: ApiError) -> Iterator[str]:
+def _reasons_for_today(catalog: Catalog) -> tuple[str, ...]:
+    always, by_age = _enforcing_models(catalog)
+    return (
+        f"A new model: {always} refuse an edit on any account, and older models may let it pass.",
+        f"A new account or key: {by_age} refuse it on accounts created since 2026-08-31, and on "
+        'any account once prefix_mismatch_behavior is "error".',
+        "A new edit: a release, a gateway, a date in the prompt that rolled over, or a history "
+        "that grew long enough to be trimmed.",
+    )
+
+
+def _changed(error: ApiError) -> str:
     if not error.blames:
-        yield "This text does not say what changed."
-        return
+        return "This text does not say what changed."
     said = in_a_row([_CHANGES[blame].says for blame in error.blames])
     place = "somewhere ahead of" if error.changed_earlier else "first at"
     where = f", {place} {preview(error.changed_at)}" if error.changed_at else ""
-    yield f"The API says that {said}{where}."
+    return f"The API says that {said}{where}."
 
 
 def _position(error: ApiError) -> Iterator[str]:
@@ -356,30 +367,6 @@ def _diagnosed(diagnostic: dict[str, str]) -> Iterator[str]:
         yield f"The diagnosis header says {', '.join(terms)}{reading}."
 
 
-def _advice(diagnostic: dict[str, str]) -> list[str]:
-    cause = _pattern(diagnostic)
-    return (
-        [causes()[cause].advice, f"For more: thinking-inspector explain {cause}"] if cause else []
-    )
-
-
 def _pattern(diagnostic: dict[str, str]) -> Cause | None:
     cause = cause_named(diagnostic.get("pattern", ""))
     return None if cause is Cause.UNEXPLAINED_MISMATCH else cause
-
-
-def _reasons_for_today(catalog: Catalog) -> tuple[str, ...]:
-    checking = [model for model in catalog.listed() if model.checks_prefix]
-    always = model_names(model for model in checking if model.always_enforces)
-    by_age = model_names(model for model in checking if not model.always_enforces)
-    return (
-        f"A new model: {always} refuse an edit on any account, and older models may let it pass.",
-        f"A new account or key: {by_age} refuse it on accounts created since 2026-08-31, and on "
-        'any account once prefix_mismatch_behavior is "error".',
-        "A new edit: a release, a gateway, a date in the prompt that rolled over, or a history "
-        "that grew long enough to be trimmed.",
-    )
-
-
-def _section(title: str, *paragraphs: str) -> list[Line]:
-    return [[Span(title, "title")], *([Span(f"  {text}")] for text in paragraphs), []]

@@ -1,7 +1,4 @@
-"""Cost and readiness, in words.
-
-Groups of requests and of causes as tables, for `check`, the app and reports.
-"""
+"""Cost, readiness and groups of requests or causes, as sentences and tables."""
 
 from collections.abc import Sequence
 
@@ -28,25 +25,19 @@ from inspector.render.lines import Line, Role, Span
 from inspector.render.tables import Column, Table
 
 ESTIMATES = "≈ marks an estimate, from recorded usage and list prices."
-NO_USAGE = "No answer records its usage, so nothing can be costed."
+ENFORCED_TITLE = "On a model that always enforces"
 
 _MISSES = {
     EXPIRED: "the cache expired",
     SERVER_EDIT: "the server compacted or edited the context",
     UNEXPLAINED: "no difference explains it, so check the cache breakpoints",
 }
-
-
-ENFORCED_TITLE = "On a model that always enforces"
-
 STATES: dict[CheckState, Span] = {
     "passed": Span("✓ passed", "good"),
     "failed": Span("✗ failed", "bad"),
     "not_shown": Span("? not shown", "muted"),
 }
 _STATE_WIDTH = max(len(state.text) for state in STATES.values()) + 2
-
-
 _OUTCOME_ROLES: dict[Outcome, Role] = {
     "rejected": "bad",
     "dropped": "bad",
@@ -92,7 +83,7 @@ def loss_text(loss: Loss) -> str:
 
 def total_text(cost: CaptureCost) -> str:
     if not cost.requests_with_usage:
-        return NO_USAGE
+        return "No answer records its usage, so nothing can be costed."
     usage = cost.usage
     text = (
         f"Recorded in {counted(cost.requests_with_usage, 'answer')}: {usage.read:,} tokens read "

@@ -275,7 +275,7 @@ def finding_result(finding: Finding, advice: Advice | None = None) -> FindingRes
         message=finding.headline,
         details=finding.details,
         advice=advice.text,
-        changes=[] if is_withheld(finding) else excerpts(finding),
+        changes=[] if is_withheld(finding) else excerpts(finding.evidence()),
         framework=_framework(advice),
     )
 

@@ -93,7 +93,7 @@ class Gate:
         return ["Content withheld: the capture is redacted."] if self.content else []
 
     def excerpts(self, finding: Finding) -> list[Excerpt]:
-        return excerpts(finding) if self._quotes(finding) else []
+        return excerpts(finding.evidence()) if self._quotes(finding) else []
 
     def fix_warnings(self, ranked: RankedFix) -> Sequence[str]:
         return [each for each in ranked.warnings if self.content or each == ranked.fix.caution]

@@ -39,7 +39,7 @@ def test_a_clock_is_one_finding_with_a_count_and_its_bytes():
         session.turn()
     finding = only(session)
     assert (finding.looks_like, len(finding.occurrences), len(finding.blocks)) == ("clock", 4, 4)
-    (change,) = excerpts(finding)
+    (change,) = excerpts(finding.evidence())
     assert (change.offset, change.lead, change.removed, change.added) == (
         20,
         "Time: 09:0",
