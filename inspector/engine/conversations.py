@@ -147,7 +147,7 @@ class Conversations:
                 above.continued_by = baseline.number
 
     def _relation(self, verdict: Verdict, *, bypassed: bool) -> Relation:
-        if verdict.exchange.endpoint == "count_tokens" or verdict.request.params.get("compaction"):
+        if verdict.exchange.endpoint == "count_tokens" or verdict.request.asks_for_summary:
             return "side"
         if verdict.parent != verdict.baseline and (
             parent := self._verdicts.get(verdict.parent or 0)

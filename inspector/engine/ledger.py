@@ -112,7 +112,7 @@ class Ledger:
         reply = after_fallback(returned)
         summary = None
         if reply.summary:
-            asker = verdict if verdict.request.params.get("compaction") else None
+            asker = verdict if verdict.request.asks_for_summary else None
             summary = self._enter_compaction(incoming.file, reply.summary, asker)
         if not reply.thoughts and incoming.anchor:
             replayed: Turn | None = self.table.get(spot_key(incoming, layout.digest, reply))

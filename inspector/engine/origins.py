@@ -69,14 +69,16 @@ class Origins:
         """Take in a request that was, or may have been, answered."""
         caller, preamble, layout = incoming.caller, incoming.preamble, verdict.layout
         reply, place = verdict.turn, _place(incoming, layout.digest)
+        for key in [place] if reply else _keys(verdict):
+            self._waiting.setdefault(key, {})[verdict] = None
+        if verdict.request.asks_for_summary:
+            return
         if layout.anchor is None and (reply.blocks if reply else self._could_think(verdict)):
             # A retry is the same request, and no second conversation.
             for mark in _opening_marks(caller, preamble, layout.digest):
                 self.bear(mark, "request", (preamble, layout.digest))
                 if reply:
                     self.bear(mark, "turn", _name(reply.message))
-        for key in [place] if reply else _keys(verdict):
-            self._waiting.setdefault(key, {})[verdict] = None
         if reply:
             return
         if layout.anchor is None:
@@ -396,7 +398,7 @@ def _keys(verdict: Verdict) -> list[int]:
     keys = [_place_key(layout.anchor or caller, preamble, layout.digest)]
     if verdict.turn and verdict.turn.message is verdict.exchange.reply:
         return keys
-    if request.params.get("compaction"):
+    if request.asks_for_summary:
         return [hash(("on demand", caller, preamble)), hash(("asks in", verdict.conversation))]
     opening, setting = _opening_marks(caller, preamble, layout.digest)
     keys += (setting, hash(("conversation", verdict.conversation)) if layout.anchor else opening)

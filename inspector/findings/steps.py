@@ -207,7 +207,7 @@ def step_of(verdict: Verdict, verdicts: Sequence[Verdict]) -> Step:
 
 
 def _summarised(verdict: Verdict, verdicts: Sequence[Verdict]) -> Verdict | None:
-    if verdict.request.params.get("compaction"):
+    if verdict.request.asks_for_summary:
         for other in verdicts[max(verdict.number - 1 - _LOOK_BACK, 0) : verdict.number - 1][::-1]:
             if other.opens_with(verdict):
                 return other

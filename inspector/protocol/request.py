@@ -330,6 +330,11 @@ class Request(Struct, frozen=True, eq=False, gc=False):
         return text_at(self.params.get("tool_choice"), "type") in ("any", "tool")
 
     @property
+    def asks_for_summary(self) -> bool:
+        """Its reply is then a `compaction` block, and no turn of the conversation."""
+        return bool(self.params.get("compaction"))
+
+    @property
     def compaction_strategies(self) -> list[JsonObject]:
         """The context edits that have the server compact at a threshold."""
         edits = objects_in(object_at(self.params, "context_management").get("edits"))

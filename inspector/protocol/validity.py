@@ -252,7 +252,7 @@ def _compaction_request_faults(exchange: Exchange, model: Model) -> Iterator[Fau
 def _summary_faults(exchange: Exchange) -> Iterator[Fault]:
     request = exchange.request
     # A request for a summary cannot name a strategy, and some recorders keep no parameters.
-    if request.params.get("compaction") or not exchange.fidelity.settings:
+    if request.asks_for_summary or not exchange.fidelity.settings:
         return
     if not request.compaction_strategies and any(
         not summary.signature for summary in map(_SUMMARY, request.messages) if summary

@@ -203,3 +203,15 @@ def test_a_clients_summary_alone_is_safe():
     session = Session().turns(3)
     session.messages = [user("Summary."), {"role": "assistant", "content": [say("Understood.")]}]
     assert confirmed(session.turns(2)) == [KEPT]
+
+
+@pytest.mark.parametrize("opening", [1, 3])
+def test_a_request_for_a_summary_produced_no_earlier_turn(opening):
+    """After a cut, its messages are exactly those ahead of the kept turn. That proves nothing."""
+    session = Session(behavior="drop_block").turns(3)
+    del session.messages[opening:5]
+    session.turns(1).compact(opening)
+    predicted = outcomes(session.turns(1).bodies)
+    assert session.expected[3]["outcome"] == "dropped"
+    assert predicted[3] in ("dropped", "unknown")
+    assert predicted[:4] == outcomes(session.bodies[:4])
