@@ -11,7 +11,10 @@ from typing import get_args
 from inspector.base.text import in_a_row
 from inspector.capture.load import from_records
 from inspector.findings.causes import Section, causes
+from inspector.fixes import library
+from inspector.fixes.library.thinking import STRIP_FAILING
 from inspector.insights.frameworks import frameworks
+from inspector.protocol import betas
 from inspector.protocol.models import Feature, built_in_catalog, obstacle, refusal
 from inspector.ui import keys
 from tests.shared import ROOT
@@ -81,6 +84,26 @@ def cause_tables():
         rows = [row(*each) for each in causes().items() if each[1].section == section]
         yield f"## {CAUSE_HEADINGS[section]}"
         yield table(("Cause", "What happened", "Breaks at worst", "Its own fixes"), rows)
+
+
+@part
+def fix_tables():
+    automatic = {fix.name: "yes" for fix in library.AUTOMATIC} | {STRIP_FAILING.name: "last"}
+    values = [value for name, value in vars(betas).items() if re.fullmatch("[A-Z][A-Z_]+", name)]
+
+    def row(fix):
+        feature = FEATURE_TITLES.get(fix.relies_on)
+        needed = code(value for value in values if value in fix.snippets.python)
+        does = re.sub(r"\b[a-z]+(_[a-z]+)+\b", r"`\g<0>`", fix.summary)
+        needs = ", ".join(filter(None, (feature, needed)))
+        return f"`{fix.name}`", does, needs, automatic.get(fix.name, "")
+
+    unlisted = dict(library.FIXES)
+    for family in library.FAMILIES:
+        fixes = [fix for fix in unlisted.values() if fix in vars(family).values()]
+        yield family.__doc__.splitlines()[0].removesuffix(".") + ":"
+        yield table(("Fix", "The change", "Needs", "In `auto`"), map(row, fixes))
+        unlisted = {name: fix for name, fix in unlisted.items() if fix not in fixes}
 
 
 @part

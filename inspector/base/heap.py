@@ -19,6 +19,11 @@ def freeze_heap() -> None:
     gc.freeze()
 
 
+def free_cycles() -> None:
+    """For work that drops a large analysis and then makes the next one."""
+    gc.collect()
+
+
 @contextmanager
 def growing_heap() -> Iterator[None]:
     """For work whose objects nearly all live to the end, so that a pass would find nothing."""

@@ -29,14 +29,13 @@ from inspector.cli.arguments import (
 from inspector.findings.causes import causes
 from inspector.findings.conclusion import NextStep, Status, conclude
 from inspector.findings.diagnosis import Diagnosis
-from inspector.fixes.catalog import FIXES, FOR_ANY_CAUSE, fix_named
 from inspector.fixes.fix import Fix
+from inspector.fixes.library import FIXES, FixOrAuto, fix_named
 from inspector.fixes.library.cuts import cut
 from inspector.fixes.library.remove_text import remove_text
-from inspector.fixes.ranking import RankedFix, Ranker, Ranking, fix_everything
+from inspector.fixes.ranking import RankedFix, Ranker, Ranking
 from inspector.fixes.score import Ending, Score
-from inspector.fixes.simulation import Applied, NotApplicableError
-from inspector.fixes.whatif import WhatIf
+from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf
 from inspector.insights.frameworks import Language, advise
 from inspector.render.fixes import (
     LANGUAGES,
@@ -110,27 +109,23 @@ def run(arguments: Namespace) -> int:
     return whatif.status
 
 
-def _chosen(arguments: Namespace) -> list[Fix | None]:
-    """None stands for auto."""
-    fixes: list[Fix | None] = [arguments.cut] if arguments.cut else []
+def _chosen(arguments: Namespace) -> list[FixOrAuto]:
+    fixes: list[FixOrAuto] = [arguments.cut] if arguments.cut else []
     if texts := texts_to_remove(arguments):
         fixes.append(remove_text(*texts))
     names = [] if arguments.apply is None else arguments.apply.replace("_", "-").split(",")
-    return fixes + [None if name == "auto" else fix_named(name) for name in map(str.strip, names)]
+    return fixes + [fix_named(name.strip()) for name in names]
 
 
-def _apply(whatif: WhatIf, fixes: list[Fix | None]) -> WhatIf:
+def _apply(whatif: WhatIf, fixes: list[FixOrAuto]) -> WhatIf:
     for fix in fixes:
-        if fix is None:
-            whatif = fix_everything(whatif)
-            continue
         try:
             whatif = whatif.then(fix)
         except NotApplicableError as reason:
             # These two take a value from the user, so finding nothing to do means it is wrong.
-            if fix.name not in FIXES:
+            if reason.fix.name not in FIXES:
                 raise InputError(str(reason)) from None
-            output.warn(f"{fix.name} does not apply: {reason}")
+            output.warn(f"{reason.fix.name} does not apply: {reason}")
     return whatif
 
 
@@ -192,7 +187,7 @@ def _ranking_lines(
         ]
         body += [_named(cure), *wrap_all(indented([said]), width - 2, hanging=2)]
     body += wrap_all(notes, width - 2, hanging=2)
-    best = ranking.untried_cure or next(iter(ranking.helpful), None)
+    best = ranking.best
     samples = code_samples(best.fix if best else None, [finding], language) if language else []
     code = sample_lines(samples, width)
     heading = wrap_all([placed_heading(finding, finding.request)], width, hanging=2)
@@ -203,10 +198,10 @@ def _ranking_notes(ranking: Ranking, alike: int) -> Iterator[str]:
     advice = advise(ranking.finding)
     if blocked := ranking.blocked_cure:
         yield f"{blocked.fix.name} cannot be used here. {blocked.why_not}"
-    elif not (ranking.helpful or ranking.untried_cure):
+    elif not ranking.best:
         yield causes()[ranking.finding.cause].no_fix or "No rewrite of the requests ends this."
         yield advice.text
-    elif not ranking.untried_cure and all(each.fix in FOR_ANY_CAUSE for each in ranking.helpful):
+    elif not ranking.has_cure:
         yield f"To avoid it: {advice.text}"
     if ranking.helpful and (lost := ranking.helpful[0].effect.lost_elsewhere):
         yield f"Other findings cost this conversation {counted(lost, 'block')}."

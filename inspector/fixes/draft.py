@@ -4,7 +4,7 @@ A change to a message is a `Patch`, and later requests inherit it wherever they 
 message. So a fix says only what it does at the moment of an edit, and its cost follows new content.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import reduce
 from itertools import chain
 from operator import is_
@@ -21,7 +21,7 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.edits import Edit
 from inspector.findings.steps import Step
 from inspector.protocol import betas
-from inspector.protocol.exchange import BETA, Exchange
+from inspector.protocol.exchange import BETA, ORGANIZATION, Exchange, Response
 from inspector.protocol.models import Feature, obstacle
 from inspector.protocol.normal import THINKING_TYPES, normal_block
 from inspector.protocol.pool import Pool
@@ -32,7 +32,13 @@ BlockChange = Callable[[Blocks], Blocks]
 
 # The API refuses a message with no content.
 NO_REPLY = "(no visible reply)"
-STAND_IN = "[Stand-in from a what-if. The API would write this.]"
+# The rest of an answer, such as its usage and what it dropped, was about another request.
+_STILL_TRUE = ("id", "type", "role", "model", "stop_reason", "stop_sequence")
+
+
+def is_only_text(message: Message) -> bool:
+    """A system message may also change the tools or the effort."""
+    return set(message.kinds) == {"text"} and not message.value.get("output_config")
 
 
 def lacks(verdict: Verdict, feature: Feature) -> str:
@@ -46,10 +52,6 @@ def text_block(text: str) -> JsonObject:
 
 def texts(blocks: Iterable[JsonObject]) -> list[str]:
     return [text_at(block, "text") for block in blocks if block.get("type") == "text"]
-
-
-def appending(added: Blocks) -> BlockChange:
-    return lambda blocks: [*blocks, *added]
 
 
 def stripping(signatures: Collection[str] | None = None) -> BlockChange:
@@ -68,12 +70,6 @@ def stripping(signatures: Collection[str] | None = None) -> BlockChange:
         return [*(block for block in kept if block.get("type") != "text"), text_block(NO_REPLY)]
 
     return strip
-
-
-def runs_of(message: Message, indices: Collection[int]) -> frozenset[str]:
-    """The signatures of these blocks and of those adjacent to them, which must go together."""
-    runs = {thought.run for thought in message.thoughts if thought.index in indices}
-    return frozenset(thought.signature for thought in message.thoughts if thought.run in runs)
 
 
 def unmarked(value: JsonObject) -> JsonObject:
@@ -116,13 +112,9 @@ class RewritePool(Pool):
         return self._unmarked[message]
 
 
-class AddedRequest(Struct, frozen=True):
-    request: Request
-    reply: Message
-    """A stand-in."""
-
-
 class Draft:
+    """`base` is the draft of the request whose history this one carries on."""
+
     def __init__(
         self, step: Step, base: "Draft | None", captured: Verdict, pool: RewritePool
     ) -> None:
@@ -138,8 +130,8 @@ class Draft:
         self.betas: frozenset[str] = base.betas if base else frozenset()
         """Those that the rewrite needs."""
         self.reply_change: BlockChange | None = None
-        self.preceded_by: list[AddedRequest] = []
-        """Requests that corrected code would send first."""
+        self.preceded_by: list[Exchange] = []
+        """What corrected code would send first, with a stand-in for the answer."""
         self.lost_notes = False
         """Something that a fix told the model has since been cut or summarised away."""
         self.fresh: list[int] = []
@@ -183,15 +175,19 @@ class Draft:
         if isinstance(in_body := params.get("anthropic_beta"), list):
             params["anthropic_beta"] = [*in_body, *sorted(b for b in missing if b not in in_body)]
         request = replace(request, params=params)
-        return replace(
-            exchange,
-            request=request,
-            response=None,
-            headers=headers,
-            betas=sent,
-            record=None,
-            wire=None,
-        )
+        exchange = replace(exchange, request=request, headers=headers, betas=sent)
+        return replace(exchange, response=None, record=None, wire=None)
+
+    def response(self) -> Response | None:
+        """The same reply, without a status: the API has not answered the rewritten request."""
+        response = self.verdict.exchange.response
+        if response is None or (reply := response.reply) is None:
+            return None
+        if self.reply_change:
+            reply = self.pool.changed(reply, self.reply_change)
+        headers = {key: value for key, value in response.headers.items() if key == ORGANIZATION}
+        body = {key: response.body[key] for key in _STILL_TRUE if key in response.body}
+        return Response(None, headers, body | {"content": reply.blocks}, reply, response.complete)
 
     def _missing_betas(self) -> frozenset[str]:
         sent = self.verdict.exchange.betas
@@ -215,9 +211,14 @@ class Draft:
         return (patch.note for patch in filter(None, self.patches[start:]) if patch.note)
 
     @property
+    def asks_for_summary(self) -> bool:
+        """Nothing can be added to such a request."""
+        return bool(self.params.get("compaction"))
+
+    @property
     def newest_user(self) -> int | None:
         """The user message that the request ends on, system messages aside."""
-        if self.params.get("compaction"):
+        if self.asks_for_summary:
             return None
         for index in reversed(range(len(self.messages))):
             if self.messages[index].role != "system":
@@ -277,13 +278,23 @@ class Draft:
 
     def drop(self, indices: range) -> None:
         for index in indices:
-            self.put(index, _DROPPED)
+            self.put(index, Patch(dropped=True))
 
-    def strip(self, index: int, positions: set[int] | None = None) -> None:
-        """Strips these thinking blocks of a message, with those adjacent to them, or all."""
+    def strip(self, index: int, signatures: Collection[str] | None = None) -> None:
         if any(message.thoughts for message in self._groups[index]):
-            chosen = None if positions is None else runs_of(self.messages[index], positions)
-            self.change(index, stripping(chosen))
+            self.change(index, stripping(signatures))
+
+    def strip_slots(self, positions: Iterable[int]) -> None:
+        """Strips these of `verdict.slots`, each with its whole run of adjacent thinking blocks."""
+        by_message: dict[int, set[int]] = {}
+        for slot in map(self.verdict.slots.__getitem__, positions):
+            # An assumed block has no place in the request.
+            if slot.index is not None:
+                by_message.setdefault(slot.message, set()).add(slot.index)
+        for index, chosen in by_message.items():
+            thoughts = self.messages[index].thoughts
+            runs = {each.run for each in thoughts if each.index in chosen}
+            self.strip(index, {each.signature for each in thoughts if each.run in runs})
 
     def undo(self, edit: Edit) -> None:
         """Sends what `base` sent."""
@@ -303,14 +314,12 @@ class Draft:
             )
         self.update(index, before=earlier + self.patch(index).before)
 
-    def add_user_blocks(self, blocks: Blocks, note: Any = None) -> None:
-        assert self.newest_user is not None
-        self.change(self.newest_user, appending(blocks))
-        self.update(self.newest_user, note=note)
-
     def add_messages(self, index: int, *values: JsonObject, note: Any = None) -> None:
         added = tuple(map(self.pool.message, values))
         self.update(index, after=self.patch(index).after + added, note=note)
+
+    def add_system_message(self, blocks: Blocks, note: Any) -> None:
+        self.add_messages(len(self.messages) - 1, {"role": "system", "content": blocks}, note=note)
 
     def need(self, beta: str) -> None:
         self.betas |= {beta}
@@ -365,9 +374,8 @@ class Draft:
 
     def _is_stranded(self, index: int) -> bool:
         """A system message cannot stand just ahead of a user message."""
-        after = self.patch(index).after
-        following = self.messages[index + 1 : index + 2]
-        return bool(after and following) and (after[-1].role, following[0].role) == _STRANDED
+        neighbours = self.patch(index).after[-1:] + self.messages[index + 1 : index + 2]
+        return [message.role for message in neighbours] == ["system", "user"]
 
     def _group(self, message: Message, patch: Patch | None) -> tuple[Message, ...]:
         if patch is None:
@@ -376,45 +384,3 @@ class Draft:
             return patch.before + patch.after
         own = self.pool.changed(patch.instead or message, *patch.changes)
         return (*patch.before, own, *patch.after)
-
-
-_DROPPED = Patch(dropped=True)
-_STRANDED = ("system", "user")
-
-
-class Rewrite:
-    """One pass of a fix over some requests."""
-
-    def __init__(self, steps: Sequence[Step], captured: Sequence[Verdict]) -> None:
-        self.steps = steps
-        self.captured = {
-            step.verdict.number: then for step, then in zip(steps, captured, strict=True)
-        }
-        self.pool = RewritePool()
-        self.warnings: dict[str, None] = {}
-        self.obstacles: dict[str, None] = {}
-        """Why edits that the fix is meant for were left as they are."""
-        self.stand_ins: dict[str, None] = {}
-        self._drafts: dict[int, Draft] = {}
-
-    def __iter__(self) -> Iterator[Draft]:
-        """Each draft inherits from its base as that stands, so finish one before the next."""
-        for step in self.steps:
-            if step.verdict.whole:
-                yield self.draft(step)
-
-    def draft(self, step: Step) -> Draft:
-        number = step.verdict.number
-        if number not in self._drafts:
-            base = self._drafts.get(step.base.number) if step.base else None
-            self._drafts[number] = Draft(step, base, self.captured[number], self.pool)
-        return self._drafts[number]
-
-    def warn(self, warning: str) -> None:
-        self.warnings[warning] = None
-
-    def is_blocked(self, reason: str) -> bool:
-        """Takes note of the reason, if there is one."""
-        if reason:
-            self.obstacles[reason] = None
-        return bool(reason)

@@ -1,13 +1,17 @@
-"""What a fix is, which edits are its own, and the code that it offers."""
+"""What a fix is, and one pass of it over some requests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from inspector.engine.verdict import Verdict
 from inspector.findings.causes import fix_names
 from inspector.findings.edits import Edit
+from inspector.findings.finding import Finding
 from inspector.findings.steps import Step
-from inspector.fixes.draft import Rewrite, lacks
+from inspector.fixes.draft import Draft, RewritePool, lacks
+from inspector.protocol.exchange import Exchange
 from inspector.protocol.models import Feature
 
 
@@ -22,7 +26,8 @@ class Fix(Struct, frozen=True, eq=False, kw_only=True):
     name: str
     title: str
     summary: str
-    apply: Callable[[Rewrite], None]
+    apply: Callable[["Rewrite"], None]
+    """Goes through the drafts, and changes each as corrected code would have."""
     snippets: Snippets
     nothing_to_do: str
     """Why it does not apply, where it finds nothing to change."""
@@ -41,9 +46,12 @@ class Fix(Struct, frozen=True, eq=False, kw_only=True):
     everywhere: bool = False
     """It also changes conversations in which nothing is wrong."""
 
+    def is_for(self, found: Finding | Edit) -> bool:
+        """Whether the table of causes names it as a cure."""
+        return self.name in fix_names(found)
+
     def edits_in(self, step: Step) -> list[Edit]:
-        """Those for which the table of causes names this fix."""
-        return [edit for edit in own_edits(step) if self.name in fix_names(edit)]
+        return list(filter(self.is_for, own_edits(step)))
 
 
 def own_edits(step: Step) -> list[Edit]:
@@ -59,60 +67,56 @@ def own_edits(step: Step) -> list[Edit]:
     ]
 
 
-def strip_snippets(comment: str, start: str) -> Snippets:
-    return Snippets(
-        python=f"""\
-# {comment}
-for message in messages[{start}:]:
-    if message["role"] == "assistant" and not isinstance(message["content"], str):
-        # dict() reads the SDK's objects as well as plain ones.
-        kept = [b for b in message["content"] if not dict(b)["type"].endswith("thinking")]
-        message["content"] = kept or "(no visible reply)\"""",
-        typescript=f"""\
-// {comment}
-for (const message of messages.slice({start})) {{
-  if (message.role !== "assistant" || !Array.isArray(message.content)) continue;
-  const kept = message.content.filter((b) => !b.type.endsWith("thinking"));
-  message.content = kept.length ? kept : "(no visible reply)";
-}}""",
-    )
+class Rewrite:
+    """One pass of a fix: a draft of each request, and what the fix has to say of its work."""
+
+    def __init__(self, steps: Sequence[Step], captured: Sequence[Verdict]) -> None:
+        """`captured` has, for each step, its request as it was before any fix."""
+        self.steps, self._captured = steps, captured
+        self._pool = RewritePool()
+        self._drafts: dict[int, Draft] = {}
+        self.warnings: list[str] = []
+        self.obstacles: list[str] = []
+        """Why edits that the fix is meant for were left as they are."""
+        self.stand_ins: list[str] = []
+
+    def __iter__(self) -> Iterator[Draft]:
+        """Each draft inherits from its base as that stands, so finish one before the next."""
+        for step, captured in zip(self.steps, self._captured, strict=True):
+            number = step.verdict.number
+            if step.verdict.whole:
+                if number not in self._drafts:
+                    base = self._drafts.get(step.base.number) if step.base else None
+                    self._drafts[number] = Draft(step, base, captured, self._pool)
+                yield self._drafts[number]
+
+    def warn(self, warning: str) -> None:
+        self.warnings.append(warning)
+
+    def is_blocked(self, reason: str) -> bool:
+        """Takes note of the reason, if there is one."""
+        if reason:
+            self.obstacles.append(reason)
+        return bool(reason)
+
+    def can_use(self, draft: Draft, feature: Feature) -> bool:
+        """Takes note of the reason, if it cannot."""
+        return not self.is_blocked(lacks(draft.verdict, feature))
+
+    def exchanges(self) -> Iterator[tuple[Verdict, Exchange]]:
+        """The session after this pass. Each comes with the captured request that it stands for."""
+        drafts = {draft.number: draft for draft in self}
+        affected: set[int | None] = set()
+        for step, captured in zip(self.steps, self._captured, strict=True):
+            verdict, exchange = step.verdict, step.verdict.exchange
+            if draft := drafts.get(verdict.number):
+                yield from ((captured, simulated(added)) for added in draft.preceded_by)
+                # A recorded answer stands as long as neither the request nor its past is rewritten.
+                if draft.is_changed or verdict.baseline in affected:
+                    affected.add(verdict.number)
+                    exchange = replace(draft.as_sent(draft.request()), response=draft.response())
+            yield captured, simulated(exchange)
 
 
-def system_message_snippets(comment: str, python: str, typescript: str, beta: str) -> Snippets:
-    """A system message with one block, which needs a beta value."""
-    return Snippets(
-        python=f"""\
-# {comment}
-block = {python}
-messages.append({{"role": "system", "content": [block]}})
-betas.append("{beta}")""",
-        typescript=f"""\
-// {comment}
-const block = {typescript} as const;
-messages.push({{ role: "system", content: [block] }});
-betas.push("{beta}");""",
-    )
-
-
-def context_edit_snippets(comment: str, kind: str, beta: str) -> Snippets:
-    """A request with one more strategy of context management, beside any that it has."""
-    return Snippets(
-        python=f"""\
-# {comment}
-edits = request.get("context_management", {{}}).get("edits", [])
-changes = {{
-    "context_management": {{"edits": [*edits, {{"type": "{kind}"}}]}},
-    "betas": [*request.get("betas", []), "{beta}"],
-}}
-reply = client.beta.messages.create(**(request | changes))
-messages.append({{"role": "assistant", "content": reply.content}})""",
-        typescript=f"""\
-// {comment}
-const edits = request.context_management?.edits ?? [];
-const reply = await client.beta.messages.create({{
-  ...request,
-  context_management: {{ edits: [...edits, {{ type: "{kind}" }}] }},
-  betas: [...(request.betas ?? []), "{beta}"],
-}});
-messages.push({{ role: "assistant", content: reply.content }});""",
-    )
+def simulated(exchange: Exchange) -> Exchange:
+    return replace(exchange, fidelity=replace(exchange.fidelity, simulated=True))

@@ -1,21 +1,18 @@
-"""Chooses among fixes: those for one finding, ranked by trial, and `auto` for a whole session."""
+"""Ranks the fixes for a finding, by trying each on the finding's conversation."""
 
-import gc
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
+from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from inspector.engine.verdict import Fate
-from inspector.findings.causes import fix_names
+from inspector.base.heap import free_cycles
 from inspector.findings.finding import Finding
-from inspector.fixes.catalog import AUTOMATIC, fixes_for
 from inspector.fixes.draft import lacks
 from inspector.fixes.fix import Fix
-from inspector.fixes.library.thinking import REPLAY_UNLESS_EDITED, STRIP_FAILING
-from inspector.fixes.score import BlockCount, Ending, FixEffect, Score, passes
-from inspector.fixes.simulation import Applied, NotApplicableError, Part
-from inspector.fixes.whatif import WhatIf
+from inspector.fixes.library import FOR_ANY_CAUSE, fixes_for
+from inspector.fixes.score import Ending, FixEffect, Score
+from inspector.fixes.whatif import NotApplicableError, Part, WhatIf
 from inspector.insights.cost import Loss, finding_losses
 
 # A trial takes at least so many requests of a conversation, and so many after the finding's first.
@@ -24,59 +21,6 @@ _REQUESTS_AFTER = 64
 _LONG_TRIAL = 1000
 # Where more conversations than this have like findings, the first stands for them all.
 _MOST_CONVERSATIONS = 3
-
-
-def fix_everything(start: WhatIf) -> WhatIf:
-    """In each conversation, cures first. What they leave failing is stripped."""
-    return start.each_conversation(_fixed)
-
-
-def _fixed(start: Part) -> Part:
-    cured = _cured(start)
-    if cured is not start and _stripped_after_a_400(start):
-        cured = _cured(_with(cured, REPLAY_UNLESS_EDITED))
-    fixed = _stripped(cured)
-    # A cure can cost more than it saves, as a summary of a long history for one cut turn does.
-    if cured is not start and _lost(fixed) and _lost(fixed) > _lost(start):
-        return min(fixed, _stripped(start), key=lambda each: (not passes(each), _lost(each)))
-    return fixed
-
-
-def _cured(part: Part) -> Part:
-    """One edit can hide another in the same request, so the findings are read after each fix."""
-    untried = list(AUTOMATIC)
-    while True:
-        wanted = {name for each in part.findings if each.is_break for name in fix_names(each)}
-        fix = next((fix for fix in untried if fix.name in wanted), None)
-        if fix is None or passes(part):
-            return part
-        untried.remove(fix)
-        part = _with(part, fix)
-
-
-def _stripped(part: Part) -> Part:
-    return part if passes(part) else _with(part, STRIP_FAILING)
-
-
-def _with(part: Part, fix: Fix) -> Part:
-    with suppress(NotApplicableError):
-        return part.then(fix)
-    return part
-
-
-def _lost(part: Part) -> int:
-    return len(BlockCount(part).lost)
-
-
-def _stripped_after_a_400(part: Part) -> bool:
-    """Corrected code would not have had that 400 to recover from."""
-    return any(
-        verdict.relation == "retry"
-        and verdict.parent
-        and Fate.LEFT_OUT in verdict.fates
-        and part.diagnosis.analysis.verdict(verdict.parent).outcome == "rejected"
-        for verdict in part.verdicts
-    )
 
 
 class RankedFix(Struct, frozen=True, kw_only=True):
@@ -103,12 +47,17 @@ class RankedFix(Struct, frozen=True, kw_only=True):
     def helps(self) -> bool:
         return self.effect.ending is not Ending.STANDS
 
+    @property
+    def rank(self) -> tuple[bool, Ending, int, int]:
+        """Lower is better: one that applies, then ends the failure, loses least and saves most."""
+        return bool(self.why_not), self.effect.ending, self.effect.loses, -self.effect.saves
+
 
 class Ranking(Struct, frozen=True):
     finding: Finding
     """The one that the fixes were tried on."""
     fixes: list[RankedFix]
-    """Best first. Those that leave the failure standing or do not apply come last."""
+    """Best first. Among equals, in the order of the table of causes."""
     tried_on: int
     conversation_length: int
     """Both count requests. A very long conversation is tried on its opening."""
@@ -116,6 +65,22 @@ class Ranking(Struct, frozen=True):
     @property
     def helpful(self) -> list[RankedFix]:
         return [each for each in self.fixes if each.helps]
+
+    @property
+    def best(self) -> RankedFix | None:
+        """The one to recommend."""
+        return self.untried_cure or next(iter(self.helpful), None)
+
+    @property
+    def choices(self) -> list[RankedFix]:
+        """Those that help, and an untried cure. A blocked one only if there is no other."""
+        cure = self.untried_cure or (None if self.helpful else self.blocked_cure)
+        return [*self.helpful, *filter(None, [cure])]
+
+    @property
+    def has_cure(self) -> bool:
+        """Some fix does more than give up thinking."""
+        return bool(self.untried_cure) or any(f.fix not in FOR_ANY_CAUSE for f in self.helpful)
 
     @property
     def untried_cure(self) -> RankedFix | None:
@@ -130,39 +95,44 @@ class Ranking(Struct, frozen=True):
 
     def _cures_that_do_not_help(self) -> list[RankedFix]:
         """None if any does."""
-        cures = [each for each in self.fixes if each.fix.name in fix_names(self.finding)]
+        cures = [each for each in self.fixes if each.fix.is_for(self.finding)]
         return [] if any(each.helps for each in cures) else cures
-
-
-class _Trial(Struct, frozen=True):
-    applied: Applied
-    score: Score
-    effects: dict[Finding, FixEffect]
 
 
 class _Trials:
     """Tries each fix once for all findings of a part, and keeps its counts but not its session."""
 
     def __init__(self, part: Part) -> None:
-        self.before = BlockCount(part)
-        self.score = self.before.score()
-        self._done: dict[Fix, _Trial | RankedFix] = {}
+        self._part, self._before = part, part.scorer()
+        self._restarts_before = self._before.score().cache_restarts
+        self._done: dict[Fix, dict[Finding, RankedFix]] = {}
 
-    def of(self, fix: Fix) -> _Trial | RankedFix:
+    def of(self, fix: Fix, finding: Finding) -> RankedFix:
         if fix not in self._done:
             self._done[fix] = self._tried(fix)
             # A session is full of cycles, and the collector would let several pile up.
-            if len(self.before.part.verdicts) > _LONG_TRIAL:
-                gc.collect()
-        return self._done[fix]
+            if len(self._part.verdicts) > _LONG_TRIAL:
+                free_cycles()
+        return self._done[fix][finding]
 
-    def _tried(self, fix: Fix) -> _Trial | RankedFix:
+    def _tried(self, fix: Fix) -> dict[Finding, RankedFix]:
+        findings = self._part.findings
         try:
-            fixed = self.before.part.then(fix)
+            fixed = self._part.then(fix)
         except NotApplicableError as why:
-            return RankedFix(fix=fix, why_not=str(why), is_blocked=bool(why.obstacles))
-        after = BlockCount(fixed)
-        return _Trial(fixed.applied[-1], after.score(), after.effects(self.before))
+            ranked = RankedFix(fix=fix, why_not=str(why), is_blocked=bool(why.obstacles))
+            return dict.fromkeys(findings, ranked)
+        after, applied = fixed.scorer(), fixed.applied[-1]
+        ranked = RankedFix(
+            fix=fix,
+            score=after.score(),
+            cache_restarts_before=self._restarts_before,
+            needs=applied.betas,
+            warnings=applied.warnings,
+            stand_ins=applied.stand_ins,
+        )
+        effects = after.effects(self._before, findings)
+        return {finding: replace(ranked, effect=effects[finding]) for finding in findings}
 
 
 class Ranker:
@@ -170,9 +140,8 @@ class Ranker:
 
     def __init__(self, start: WhatIf) -> None:
         self._diagnosis = start.diagnosis
-        self._parts = {each: part for part in start.whole.troubled() for each in part.findings}
+        self._parts = {each: part for part in start.whole.troubled for each in part.findings}
         self._trials: dict[tuple[Part, int], _Trials] = {}
-        self._losses: dict[Finding, Loss] | None = None
 
     def examples(self) -> dict[Finding, Finding]:
         """For each break, the one to rank: itself, or among many that are alike, the first."""
@@ -191,10 +160,7 @@ class Ranker:
 
     def ranked(self, finding: Finding, tried: Iterable[RankedFix] | None = None) -> Ranking:
         """`tried` is for a caller that may give up between two of `self.tried`."""
-        fixes = sorted(
-            self.tried(finding) if tried is None else tried,
-            key=lambda f: (bool(f.why_not), f.effect.ending, f.effect.loses, -f.effect.saves),
-        )
+        fixes = sorted(self.tried(finding) if tried is None else tried, key=lambda each: each.rank)
         length = len(self._parts[finding].verdicts)
         return Ranking(finding, fixes, self._trial_length(finding), length)
 
@@ -206,21 +172,9 @@ class Ranker:
         for fix in fixes_for(finding):
             if finding.recorded and fix.relies_on and (why := lacks(verdict, fix.relies_on)):
                 yield RankedFix(fix=fix, why_not=why, is_blocked=True)
-                continue
-            trial = trials.of(fix)
-            if isinstance(trial, RankedFix):
-                yield trial
-                continue
-            yield RankedFix(
-                fix=fix,
-                effect=trial.effects[finding],
-                saves_usd=self._saved_usd(finding, trial.effects[finding]),
-                score=trial.score,
-                cache_restarts_before=trials.score.cache_restarts,
-                needs=trial.applied.betas,
-                warnings=trial.applied.warnings,
-                stand_ins=trial.applied.stand_ins,
-            )
+            else:
+                ranked = trials.of(fix, finding)
+                yield replace(ranked, saves_usd=self._saved_usd(finding, ranked.effect))
 
     def _trial_length(self, finding: Finding) -> int:
         """Lengths double, so that the findings of one conversation share a few trials."""
@@ -233,9 +187,11 @@ class Ranker:
 
     def _saved_usd(self, finding: Finding, effect: FixEffect) -> float:
         """Of what the finding cost in all, the share that the trial saved."""
-        if self._losses is None:
-            self._losses = finding_losses(self._diagnosis)
         loss, share = self._losses[finding], effect.saves / (effect.at_stake or 1)
         return round(
             loss.estimated_thinking_usd * share + loss.estimated_cache_usd * effect.cache_kept, 8
         )
+
+    @cached_property
+    def _losses(self) -> dict[Finding, Loss]:
+        return finding_losses(self._diagnosis)

@@ -1,7 +1,11 @@
-"""Makes one request body that can be sent now."""
+"""Makes one request body that can be sent now.
+
+Its signatures are the real ones, so the past cannot be rewritten as in a what-if. Only this request
+changes, and it is judged against the real ledger.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -12,28 +16,33 @@ from inspector.base.errors import InputError
 from inspector.base.files import create_output
 from inspector.base.json import JsonObject, dumps, objects_in
 from inspector.capture.formats.claude_code import drop_billing_stand_in
-from inspector.diff.model import Diff
-from inspector.diff.requests import diff_requests
 from inspector.engine.blocks import is_usable
 from inspector.engine.engine import Analysis, Engine
-from inspector.engine.verdict import FAILING, REPLAYED, UNKNOWN, WHY, Grade, Verdict
+from inspector.engine.verdict import FAILING, REPLAYED, UNKNOWN, WHY, Fate, Grade, Verdict
 from inspector.findings.conclusion import Status
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.edits import only_in
-from inspector.findings.steps import steps_of
-from inspector.fixes.candidate import Candidate, unvouched
-from inspector.fixes.draft import Rewrite
+from inspector.findings.edits import Edit, only_in
+from inspector.findings.steps import Step, steps_of
+from inspector.fixes.draft import Draft, texts
+from inspector.fixes.fix import Rewrite, own_edits
+from inspector.fixes.library.messages import reminder_edits
+from inspector.fixes.library.prompt import FREEZE_SYSTEM
 from inspector.fixes.library.remove_text import remove_text
-from inspector.fixes.library.thinking import (
-    STRIP_ALL,
+from inspector.fixes.library.thinking import STRIP_ALL
+from inspector.fixes.library.tools import FREEZE_TOOLS
+from inspector.fixes.library.updates import append_updates, only_adds
+from inspector.fixes.library.validity import MENDS
+from inspector.fixes.refused_blocks import (
+    SURVIVING,
     is_refused_for_another_reason,
+    outside_longest_chain,
+    refused,
     refused_by_answer,
-    refused_from,
+    unvouched,
 )
-from inspector.fixes.score import SURVIVING
 from inspector.protocol.exchange import Exchange
 from inspector.protocol.models import platform_name
-from inspector.protocol.request import after_last_reply
+from inspector.protocol.request import Message, after_last_reply
 
 Strategy = Literal["auto", "restore", "strip-failing", "strip-all"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -43,6 +52,11 @@ Method = Literal[
 ]
 
 _TOKEN = "authorization_token"
+_CANNOT_STAY = "it is malformed, or cannot stay once the others have gone"
+_GOES_WITH_THE_REST: dict[Method, str] = {
+    "strip-all": "all thinking is stripped",
+    "remove-text": "it came after the removed text",
+}
 
 
 class Repair(Struct, frozen=True, kw_only=True):
@@ -67,10 +81,8 @@ class Repair(Struct, frozen=True, kw_only=True):
     def passes(self) -> bool:
         """Nothing in it is known to fail. Blocks of another account are dropped, with no 400."""
         verdict = self.verdict
-        refused = verdict.outcome == "rejected" or (verdict.recorded and verdict.recorded.error)
-        return not (
-            refused or is_refused_for_another_reason(self.captured) or refused_from(verdict, 0)
-        )
+        has_400 = verdict.outcome == "rejected" or (verdict.recorded and verdict.recorded.error)
+        return not (has_400 or is_refused_for_another_reason(self.captured) or refused(verdict))
 
     @property
     def vouched(self) -> bool:
@@ -124,14 +136,15 @@ class Repair(Struct, frozen=True, kw_only=True):
             if (message, at) in new
         }
 
-    def diff(self) -> Diff:
-        return diff_requests(self.captured.request, self.verdict.request)
-
     def body(self) -> JsonObject:
+        """Secrets inside the prompt stay, since masking them would be an edit."""
         unchanged = self.verdict is self.captured
-        return _sendable(
-            (self.captured.exchange.request if unchanged else self.verdict.request).body()
-        )
+        body = (self.captured.exchange.request if unchanged else self.verdict.request).body()
+        if _holds_token(body):
+            servers = objects_in(body["mcp_servers"])
+            body["mcp_servers"] = [s | {_TOKEN: "****"} if s.get(_TOKEN) else s for s in servers]
+        drop_billing_stand_in(body)
+        return body
 
     def encoded(self) -> bytes:
         return dumps(self.body(), indent=True) + b"\n"
@@ -141,11 +154,85 @@ class Repair(Struct, frozen=True, kw_only=True):
             file.write(self.encoded())
 
 
-_CANNOT_STAY = "it is malformed, or cannot stay once the others have gone"
-_GOES_WITH_THE_REST: dict[Method, str] = {
-    "strip-all": "all thinking is stripped",
-    "remove-text": "it came after the removed text",
-}
+class Candidate(Struct, frozen=True):
+    """The request on its way to being repaired, judged again after each change."""
+
+    engine: Engine
+    verdict: Verdict
+    betas: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def sent(self) -> int:
+        return sum(len(message.thoughts) for message in self.verdict.request.messages)
+
+    @property
+    def kept(self) -> int:
+        return SURVIVING.count(self.verdict.fates)
+
+    @property
+    def signatures(self) -> list[str]:
+        """Of each slot, as sent. Empty for a block that was left out."""
+        thoughts = map(self.verdict.thought, self.verdict.slots)
+        return [thought.signature if thought else "" for thought in thoughts]
+
+    def after(self, rewrite: Rewrite) -> "Candidate":
+        """The last request of a finished rewrite, or this candidate if that is no different."""
+        *_, draft = rewrite
+        if not draft.is_changed:
+            return self
+        verdict = self.engine.preview(replace(draft.as_sent(draft.request()), endpoint="messages"))
+        warnings = (*self.warnings, *rewrite.warnings, *draft.hazards())
+        return Candidate(self.engine, verdict, self.betas | draft.betas, warnings)
+
+    def rewritten(self, apply: Callable[[Rewrite], None]) -> "Candidate":
+        rewrite = Rewrite([Step(self.verdict)], [self.verdict])
+        apply(rewrite)
+        return self.after(rewrite)
+
+    def without(self, positions: set[int]) -> "Candidate":
+        if sent := {at for at in positions if self.verdict.fates[at] in REPLAYED}:
+            return self.rewritten(lambda rewrite: next(iter(rewrite)).strip_slots(sent))
+        return self
+
+    def mended(self) -> "Candidate":
+        """Well formed, as far as it is plain how."""
+        candidate = self
+        while faults := candidate.verdict.faults:
+            for fix in MENDS:
+                candidate = candidate.rewritten(fix.apply)
+            if candidate.verdict.faults == faults:
+                break
+        return candidate
+
+    def stripped(self, *, certain: bool) -> "Candidate":
+        """With the most thinking that it can carry. If `certain`, none that might be refused."""
+        start = self.without(unvouched(self.verdict)) if certain else self
+        choices = [start]
+        if Fate.BROKEN_CHAIN in start.verdict.fates:
+            choices.insert(0, start.without(outside_longest_chain(start.verdict)))
+        return max((each._settled(certain) for each in choices), key=lambda each: each.kept)
+
+    def _settled(self, certain: bool) -> "Candidate":
+        """A placeholder in an emptied message is an edit too, so one round may not be enough."""
+        doubted = unvouched(self.verdict) if certain else set()
+        stripped = self.without(refused(self.verdict) | doubted)
+        return self if stripped is self else stripped._settled(certain)
+
+    def restored(self, *, everything: bool) -> "Candidate | None":
+        """As the request that it carries on from had things, with what changed appended."""
+        verdict = self.verdict
+        base = self.engine.verdict(verdict.baseline) if verdict.baseline else None
+        # Nothing can be appended to a request for a summary.
+        if base is None or not base.whole or verdict.request.params.get("compaction"):
+            return None
+        rewrite = Rewrite([Step(base), Step(verdict, base)], [base, verdict])
+        (_restore_everything if everything else _restore_additions)(rewrite)
+        # A warning here means that the addition could not be appended yet, and would be lost.
+        if rewrite.warnings and not everything:
+            return None
+        restored = self.after(rewrite)
+        return None if restored is self else restored
 
 
 def repair(
@@ -184,6 +271,18 @@ def repair_next(engine: Engine, exchange: Exchange, strategy: Strategy = "auto")
     if not verdict.whole:
         raise InputError("the request continues a thread whose history is not known")
     return _repaired(Candidate(engine, verdict), strategy)
+
+
+def strategies_worth_trying(diagnosis: Diagnosis, number: int, *, removing: bool) -> list[Strategy]:
+    """A quick answer, where a repair judges the whole capture again. `removing` is of a text."""
+    verdict = diagnosis.analysis.verdict(number)
+    if verdict.exchange.fidelity.redacted:
+        return []
+    if not verdict.fails:
+        return ["auto"] if removing or not verdict.is_fully_judged else []
+    # Only an edit can be undone.
+    is_edited = any(each.is_break and each.against for each in diagnosis.findings_at(number))
+    return ["auto", "restore"] if verdict.baseline and is_edited else ["auto"]
 
 
 def _target(analysis: Analysis, number: int | None) -> Verdict:
@@ -225,12 +324,12 @@ def _repaired(start: Candidate, strategy: Strategy) -> Repair:
     return done
 
 
-def _without_text(start: Candidate, texts: Sequence[str], strategy: Strategy) -> Repair:
+def _without_text(start: Candidate, remove: Sequence[str], strategy: Strategy) -> Repair:
     if strategy == "restore":
         raise InputError("a restore could bring back the text that is to be removed")
     number = start.verdict.number
     past = [start.engine.verdict(each) for each in range(1, number + 1)]
-    rewrite, fix = Rewrite(steps_of(past), past), remove_text(*texts)
+    rewrite, fix = Rewrite(steps_of(past), past), remove_text(*remove)
     fix.apply(rewrite)
     rewrite.warn(fix.caution)
     cleaned = start.after(rewrite)
@@ -248,13 +347,13 @@ def _is_better(repair: Repair, other: Repair) -> bool:
 def _finished(start: Candidate, candidate: Candidate, method: Method, *, certain: bool) -> Repair:
     """Makes the request well formed, and strips whatever thinking it still cannot carry."""
     signatures = start.signatures
-    refused = {signatures[at] for at in refused_by_answer(start.verdict)}
+    answered = {signatures[at] for at in refused_by_answer(start.verdict)}
     candidate = candidate.mended()
     lossy = not candidate.verdict.exchange.fidelity.thinking_text
     unsendable = {
         at
         for at, signature in enumerate(candidate.signatures)
-        if lossy or signature in refused or not is_usable(signature)
+        if lossy or signature in answered or not is_usable(signature)
     }
     best = candidate.without(unsendable).stripped(certain=certain)
     if best is start:
@@ -306,14 +405,59 @@ def _cautions(start: Candidate, verdict: Verdict) -> Iterator[str]:
         yield f"Send it to {platform_name(exchange)}, as the original was."
 
 
-def _sendable(body: JsonObject) -> JsonObject:
-    """Secrets inside the prompt stay, since masking them would be an edit."""
-    if _holds_token(body):
-        servers = objects_in(body["mcp_servers"])
-        body["mcp_servers"] = [s | {_TOKEN: "****"} if s.get(_TOKEN) else s for s in servers]
-    drop_billing_stand_in(body)
-    return body
-
-
 def _holds_token(params: JsonObject) -> bool:
     return any(server.get(_TOKEN) for server in objects_in(params.get("mcp_servers")))
+
+
+# Going back to the last successful request
+
+
+def _restore_additions(rewrite: Rewrite) -> None:
+    """People also edit history to get a secret out of it. This brings nothing back."""
+    old, new = (step.verdict.request for step in rewrite.steps)
+    append_updates(rewrite, lambda step: filter(_only_adds, own_edits(step)))
+    if only_adds(texts(old.system.compared()), texts(new.system.compared())):
+        FREEZE_SYSTEM.apply(rewrite)
+    if all(new.tools.digest_of(name) == tool.digest for name, tool in old.tools.by_name.items()):
+        FREEZE_TOOLS.apply(rewrite)
+
+
+def _only_adds(edit: Edit) -> bool:
+    return only_adds(texts(edit.gone), texts(edit.come))
+
+
+def _restore_everything(rewrite: Rewrite) -> None:
+    """An edit that says something new, and cannot be put as an addition, stays."""
+    step = rewrite.steps[-1]
+    reminders = reminder_edits(step)
+    append_updates(rewrite, lambda each: [e for e in own_edits(each) if e not in reminders])
+    FREEZE_SYSTEM.apply(rewrite)
+    FREEZE_TOOLS.apply(rewrite)
+    *_, draft = rewrite
+    for edit in reversed(own_edits(step)):
+        brings_a_result = any(block.get("type") == "tool_result" for block in edit.come)
+        is_news = brings_a_result and not edit.is_trim
+        is_undone = edit.kind == "inserted" and draft.patch(edit.after.start).dropped
+        if edit in reminders or not (is_news or is_undone):
+            draft.undo(edit)
+    _restore_thinking(draft)
+
+
+def _restore_thinking(draft: Draft) -> None:
+    step = draft.step
+    pairs = [
+        (step.earlier[old], new)
+        for hunk in step.hunks
+        if hunk.kind == "same"
+        for old, new in zip(hunk.before, hunk.after, strict=True)
+    ]
+    if step.base and step.base.turn and step.reply_at is not None:
+        pairs.append((step.base.turn.message, step.reply_at))
+    for received, index in pairs:
+        sent = draft.messages[index]
+        if sent.calls == received.calls and _substance(sent) != _substance(received):
+            draft.update(index, instead=draft.pool.unmarked(received))
+
+
+def _substance(message: Message) -> tuple[object, ...]:
+    return message.digest, [(each.signature, each.text, each.lead) for each in message.thoughts]

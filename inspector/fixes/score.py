@@ -1,7 +1,8 @@
-"""Counts what a rewritten session keeps, from the engine's verdicts on it."""
+"""Counts what rewritten requests keep, and what that does for each finding."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import cached_property
 from itertools import starmap
 from operator import attrgetter
 
@@ -11,10 +12,12 @@ from msgspec.structs import astuple
 from inspector.engine.verdict import REPLAYED, UNKNOWN, Block, Fate, Fates, Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
-from inspector.fixes.library.thinking import is_refused_for_another_reason, refused_by_answer
-from inspector.fixes.simulation import Part
+from inspector.fixes.refused_blocks import (
+    SURVIVING,
+    is_refused_for_another_reason,
+    refused_by_answer,
+)
 
-SURVIVING = Fates(Fate.KEPT, *(UNKNOWN.members - {Fate.REFUSED_BEFORE}))
 _REFUSED_BEFORE = Fates(Fate.REFUSED_BEFORE)
 _LEFT_OUT = Fates(Fate.LEFT_OUT)
 _block = attrgetter("block")
@@ -90,142 +93,130 @@ class _Names(dict[Block, Hashable]):
         return set(map(self.__getitem__, refused_by_answer(verdict).values()))
 
 
-def score(part: Part) -> Score:
-    return BlockCount(part).score()
+class _Blocks(Struct, frozen=True):
+    """What becomes of the blocks that were sent as captured, by their names."""
+
+    kept: set[Hashable]
+    lost: set[Hashable]
+    given_up: set[Hashable]
+    """Those of `lost` that a rewritten request leaves out, or that an answer refused."""
+    unknown: set[Hashable]
 
 
-def passes(part: Part) -> bool:
-    return not any(_failing(part))
+class Scorer:
+    """Compares requests as `original` has them with their rewritten selves in `diagnosis`."""
 
+    def __init__(
+        self,
+        original: Diagnosis,
+        captured: Sequence[Verdict],
+        diagnosis: Diagnosis,
+        verdicts: Sequence[Verdict],
+    ) -> None:
+        self._captured, self._verdicts, self._diagnosis = captured, verdicts, diagnosis
+        self._rewritten = dict(zip(captured, verdicts, strict=True))
+        self._then, self._now = _Names(original), _Names(diagnosis)
 
-def _failing(part: Part) -> Iterator[tuple[Verdict, Verdict]]:
-    """As captured, and as rewritten."""
-    then, now = _Names(part.original), _Names(part.diagnosis)
-    for captured, verdict in zip(part.captured, part.verdicts, strict=True):
-        if verdict.fails:
-            yield captured, verdict
-        elif captured.fails:
-            # The rewritten request has no answer, so what only the answer showed still holds.
-            is_sent = then.refused(captured) & now.of(verdict, REPLAYED)
-            if is_sent or is_refused_for_another_reason(captured):
+    def failing(self) -> Iterator[tuple[Verdict, Verdict]]:
+        """Each as captured, and as rewritten."""
+        for captured, verdict in zip(self._captured, self._verdicts, strict=True):
+            if verdict.fails or (captured.fails and self._answer_stands(captured, verdict)):
                 yield captured, verdict
 
-
-def _is_refused(captured: Verdict, verdict: Verdict) -> bool:
-    if verdict.outcome == "rejected" or is_refused_for_another_reason(captured):
-        return True
-    has_error = captured.recorded is not None and captured.recorded.error is not None
-    now_drops = verdict.behavior == "drop_block" != captured.behavior
-    return has_error and bool(refused_by_answer(captured)) and not now_drops
-
-
-class BlockCount:
-    """What becomes of the blocks that a part's requests sent as captured."""
-
-    def __init__(self, part: Part) -> None:
-        self.part = part
-        self.rewritten = part.by_captured()
-        self._then, self._now = _Names(part.original), _Names(part.diagnosis)
-        self._sent: set[Hashable] = set()
-        self._unknown: set[Hashable] = set()
-        self._refused: set[Hashable] = set()
-        self._omitted: set[Hashable] = set()
-        self.lost: set[Hashable] = set()
-        for captured, verdict in self.rewritten.items():
-            if captured.fates:
-                self._count(captured, verdict)
-
-    def _count(self, captured: Verdict, verdict: Verdict) -> None:
-        sent = self._then.of(captured, REPLAYED)
-        self._sent |= sent
-        if UNKNOWN.count(verdict.fates):
-            self._unknown |= self._now.of(verdict, UNKNOWN)
-        refused = self._then.refused(captured)
-        self._refused |= refused
-        self.lost |= refused
-        if missing := sent - self._now.of(verdict, SURVIVING):
-            self.lost |= missing
-            self._omitted |= missing - self._now.of(verdict, REPLAYED)
-
     def score(self) -> Score:
-        kept, failing = self._sent - self.lost, list(_failing(self.part))
+        blocks, failing = self._blocks, list(self.failing())
         return Score(
-            kept=len(kept),
-            lost=len(self.lost),
+            kept=len(blocks.kept),
+            lost=len(blocks.lost),
             failing_requests=len(failing),
             refused_requests=sum(starmap(_is_refused, failing)),
-            cache_restarts=sum(map(self._restarts, self.part.captured, self.part.verdicts)),
-            unknown=len(kept & self._unknown),
+            cache_restarts=sum(map(self._restarts, self._captured, self._verdicts)),
+            unknown=len(blocks.kept & blocks.unknown),
         )
 
-    def effects(self, before: "BlockCount") -> dict[Finding, FixEffect]:
+    def effects(self, before: "Scorer", findings: Sequence[Finding]) -> dict[Finding, FixEffect]:
         """Of the fixes that lead from `before` to this, on each of its findings."""
-        made_in: dict[Finding, list[Verdict]] = {each: [] for each in before.part.findings}
-        due: dict[Finding, dict[Hashable, Verdict]] = {each: {} for each in before.part.findings}
-        for captured, verdict in before.rewritten.items():
-            for finding in before.part.diagnosis.made_in.get(verdict.number, ()):
+        made_in: dict[Finding, list[Verdict]] = {each: [] for each in findings}
+        due: dict[Finding, dict[Hashable, Verdict]] = {each: {} for each in findings}
+        for captured, verdict in before._rewritten.items():
+            for finding in before._made_in(verdict):
                 made_in[finding].append(captured)
             for finding, name in before._costs(captured, verdict):
                 due[finding].setdefault(name, captured)
-        return {each: self._effect(before, each, made_in[each], due[each]) for each in made_in}
+        return {each: self._effect(before, each, made_in[each], due[each]) for each in findings}
+
+    def _answer_stands(self, captured: Verdict, verdict: Verdict) -> bool:
+        """A rewritten request has no answer, so what only the answer showed still holds."""
+        still_sent = self._then.refused(captured) & self._now.of(verdict, REPLAYED)
+        return bool(still_sent) or is_refused_for_another_reason(captured)
+
+    @cached_property
+    def _blocks(self) -> _Blocks:
+        blocks = _Blocks(set(), set(), set(), set())
+        for captured, verdict in self._rewritten.items():
+            if not captured.fates:
+                continue
+            sent = self._then.of(captured, REPLAYED)
+            blocks.kept.update(sent)
+            blocks.given_up.update(self._then.refused(captured))
+            if UNKNOWN.count(verdict.fates):
+                blocks.unknown.update(self._now.of(verdict, UNKNOWN))
+            if missing := sent - self._now.of(verdict, SURVIVING):
+                blocks.lost.update(missing)
+                blocks.given_up.update(missing - self._now.of(verdict, REPLAYED))
+        blocks.lost.update(blocks.given_up)
+        blocks.kept.difference_update(blocks.lost)
+        return blocks
 
     def _costs(self, captured: Verdict, verdict: Verdict) -> Iterator[tuple[Finding, Hashable]]:
         """The blocks that are lost in one request, each with every finding that costs it."""
-        diagnosis = self.part.diagnosis
-        blame = diagnosis.blame.get(verdict.number, {})
-        for block, finding in blame.items():
-            yield finding, self._now[block]
-        if len(made := self._made_in(verdict)) > 1:
-            # Only the first is blamed for a block that each of them would cost alone.
-            for finding in made:
-                yield from ((finding, self._now[block]) for block in blame.keys() & finding.blocks)
-        if blamed := _blamed_for_answer(self._made_in(verdict)):
-            refused = self._then.refused(captured) | self._now.of(verdict, _REFUSED_BEFORE)
-            if verdict.baseline:
-                refused -= self._now.of(
-                    diagnosis.analysis.verdict(verdict.baseline), _REFUSED_BEFORE
-                )
+        names, made = self._now, self._made_in(verdict)
+        blame = self._diagnosis.blame.get(verdict.number, {})
+        yield from ((finding, names[block]) for block, finding in blame.items())
+        # Only the first is blamed for a block that each of them would cost alone.
+        shared = set(blame) if len(made) > 1 else set()
+        if made and Fate.LEFT_OUT in verdict.fates:
+            shared.update(map(_block, verdict.slots_with(_LEFT_OUT)))
+        for finding in made if shared else ():
+            yield from ((finding, names[block]) for block in shared.intersection(finding.blocks))
+        if breaks := [each for each in made if each.is_break]:
+            blamed = max(breaks, key=attrgetter("recorded"))
+            refused = self._then.refused(captured) | names.of(verdict, _REFUSED_BEFORE)
+            if base := self._base_of(verdict):
+                refused -= names.of(base, _REFUSED_BEFORE)
             yield from ((blamed, name) for name in refused)
-        for finding in self._made_in(verdict):
-            if Fate.LEFT_OUT in verdict.fates:
-                left_out = set(map(_block, verdict.slots_with(_LEFT_OUT))).intersection(
-                    finding.blocks
-                )
-                yield from ((finding, self._now[block]) for block in left_out)
 
     def _effect(
         self,
-        before: "BlockCount",
+        before: "Scorer",
         finding: Finding,
         made_in: list[Verdict],
         due: dict[Hashable, Verdict],
     ) -> FixEffect:
-        ending = max(
-            (self._ending(before, finding, each) for each in made_in), default=Ending.STANDS
-        )
-        given_up = self._omitted | self._refused
-        surviving = {
-            each: self._now.of(self.rewritten[each], SURVIVING) for each in set(due.values())
-        }
-        saved = {name for name, each in due.items() if name in surviving[each]} - given_up
+        """`due` has the blocks that the finding costs, each with the request that loses it."""
+        blocks, rewritten = self._blocks, self._rewritten
+        endings = (self._ending(before, finding, each) for each in made_in)
+        ending = max(endings, default=Ending.STANDS)
+        surviving = {each: self._now.of(rewritten[each], SURVIVING) for each in set(due.values())}
+        saved = {name for name, each in due.items() if name in surviving[each]} - blocks.given_up
         # Once its own failure has ended, a block that is still sent fails for another cause.
-        own = due.keys() & given_up if ending is Ending.ENDS else due.keys() - saved
-        loses = (own & self.lost) | (self.lost - before.lost)
-        restarts = [each for each in made_in if before._restarts(each, before.rewritten[each])]
-        ended = sum(not self._restarts(each, self.rewritten[each]) for each in restarts)
+        own = due.keys() & blocks.given_up if ending is Ending.ENDS else due.keys() - saved
+        loses = (own & blocks.lost) | (blocks.lost - before._blocks.lost)
+        restarts = [each for each in made_in if before._restarts(each, before._rewritten[each])]
+        ended = sum(not self._restarts(each, rewritten[each]) for each in restarts)
         return FixEffect(
             ending=ending,
             at_stake=len(due),
             saves=len(saved),
-            unproved=len(saved & self._unknown),
+            unproved=len(saved & blocks.unknown),
             loses=len(loses),
             still_failing=len(due.keys() - saved - own),
-            lost_elsewhere=len(self.lost - loses),
+            lost_elsewhere=len(blocks.lost - loses),
             cache_kept=ended / len(restarts) if restarts else 0,
         )
 
-    def _ending(self, before: "BlockCount", finding: Finding, captured: Verdict) -> Ending:
-        was, now = before.rewritten[captured], self.rewritten[captured]
+    def _ending(self, before: "Scorer", finding: Finding, captured: Verdict) -> Ending:
+        was, now = before._rewritten[captured], self._rewritten[captured]
         if finding.recorded:
             refused = self._then.refused(captured)
             stands = not refused or not refused.isdisjoint(self._now.of(now, REPLAYED))
@@ -236,18 +227,24 @@ class BlockCount:
         is_accepted_now = _is_refused(captured, was) and not _is_refused(captured, now)
         return Ending.ENDS_THE_400 if is_accepted_now else Ending.STANDS
 
-    def _made_in(self, verdict: Verdict) -> Sequence[Finding]:
-        return self.part.diagnosis.made_in.get(verdict.number, ())
-
     def _restarts(self, captured: Verdict, verdict: Verdict) -> bool:
-        if not verdict.baseline:
-            return bool(captured.baseline) and self.rewritten[captured] is verdict
-        return _restarts_cache(verdict, self.part.diagnosis.analysis.verdict(verdict.baseline))
+        if base := self._base_of(verdict):
+            return _restarts_cache(verdict, base)
+        return bool(captured.baseline) and self._rewritten[captured] is verdict
+
+    def _made_in(self, verdict: Verdict) -> Sequence[Finding]:
+        return self._diagnosis.made_in.get(verdict.number, ())
+
+    def _base_of(self, verdict: Verdict) -> Verdict | None:
+        return self._diagnosis.analysis.verdict(verdict.baseline) if verdict.baseline else None
 
 
-def _blamed_for_answer(findings: Iterable[Finding]) -> Finding | None:
-    breaks = (each for each in findings if each.is_break)
-    return max(breaks, key=attrgetter("recorded"), default=None)
+def _is_refused(captured: Verdict, verdict: Verdict) -> bool:
+    if verdict.outcome == "rejected" or is_refused_for_another_reason(captured):
+        return True
+    has_error = captured.recorded is not None and captured.recorded.error is not None
+    now_drops = verdict.behavior == "drop_block" != captured.behavior
+    return has_error and bool(refused_by_answer(captured)) and not now_drops
 
 
 def _recurs(finding: Finding, before: Iterable[Finding], after: Iterable[Finding]) -> bool:

@@ -9,12 +9,13 @@ from inspector.base.json import text_at
 from inspector.base.secrets import mask_credentials
 from inspector.base.text import counted, in_a_row, preview, safe
 from inspector.diff.model import Diff
+from inspector.diff.requests import diff_requests
 from inspector.engine.verdict import UNKNOWN
-from inspector.findings.causes import fix_names, is_harmless
+from inspector.findings.causes import is_harmless
 from inspector.findings.finding import Finding
 from inspector.findings.looks import text_of
-from inspector.fixes.catalog import FOR_ANY_CAUSE
 from inspector.fixes.fix import Fix
+from inspector.fixes.library import FOR_ANY_CAUSE
 from inspector.fixes.ranking import RankedFix
 from inspector.fixes.repair import Method, Repair
 from inspector.fixes.score import Ending
@@ -159,7 +160,7 @@ def code_samples(
     advised = [
         advise(each)
         for each in findings
-        if not is_harmless(each) and (is_general or (fix and fix.name in fix_names(each)))
+        if not is_harmless(each) and (is_general or (fix and fix.is_for(each)))
     ]
     cures = {
         each.code: CodeSample(f"In {each.recipe_match.framework.name}", each.lead_in, each.code)
@@ -263,7 +264,7 @@ def _outcome_line(repair: Repair) -> Line:
 def _returning(repair: Repair, width: int, carets: bool) -> list[Line]:
     back = [
         each
-        for each in repair.diff().differences
+        for each in diff_requests(repair.captured.request, repair.verdict.request).differences
         if each.effect == "compared" or (each.effect == "thinking" and each.after)
     ]
     return indented(change_lines(Diff(tuple(back)), width - 2, carets=carets, most=_MOST_ROWS))

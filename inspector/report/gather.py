@@ -298,7 +298,7 @@ class Gatherer:
     def _best_fix(self, finding: Finding) -> facts.BestFix | None:
         ranking = self._ranker.ranked(finding)
         untried = ranking.untried_cure
-        if not (best := untried or next(iter(ranking.helpful), None)):
+        if not (best := ranking.best):
             return None
         return facts.BestFix(
             name=best.fix.name,

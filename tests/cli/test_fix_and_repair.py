@@ -4,9 +4,7 @@ from pathlib import Path
 import pytest
 
 from inspector.cli.main import main
-from inspector.fixes.catalog import FIXES
 from tests.cli.running import checked
-from tests.shared import ROOT
 from tests.synthetic import Session, tool
 
 
@@ -96,11 +94,6 @@ def test_a_wrong_call_exits_2_and_writes_nothing(run, tmp_path, line, reason):
     assert (code, out) == (2, "")
     assert reason in err
     assert not (tmp_path / "out").exists()
-
-
-def test_the_manual_has_every_fix():
-    manual = (ROOT / "docs" / "fixes.md").read_text("utf-8")
-    assert [name for name in FIXES if f"| `{name}` |" not in manual] == []
 
 
 def test_a_saved_what_if_claims_no_answer_from_the_api(tmp_path):

@@ -5,7 +5,6 @@ import msgspec
 import pytest
 
 from inspector.findings.causes import CauseFacts, Habit, Idiom, Section, causes
-from inspector.fixes.catalog import FIXES
 from inspector.insights.source_search import IDIOMS
 from inspector.protocol.causes import Cause
 from tests.shared import ROOT
@@ -20,11 +19,6 @@ def test_every_cause_is_named_by_code_that_can_find_it():
     finders = (path for path in paths if path.parent.name in ("protocol", "engine", "findings"))
     code = "".join(path.read_text("utf-8") for path in finders)
     assert set(re.findall(r"\bCause\.([A-Z_]+)", code)) == set(Cause.__members__)
-
-
-def test_every_fix_in_the_table_exists():
-    lists = [names for f in causes().values() for names in (f.fixes, *f.fixes_by_look.values())]
-    assert {name for names in lists for name in names} <= set(FIXES)
 
 
 def test_every_habit_idiom_and_section_is_in_use():

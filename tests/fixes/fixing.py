@@ -6,10 +6,8 @@ import pytest
 
 from inspector.capture.native_writer import exchange_line
 from inspector.findings.diagnosis import Diagnosis
-from inspector.fixes.catalog import fix_named
-from inspector.fixes.ranking import fix_everything
-from inspector.fixes.simulation import NotApplicableError
-from inspector.fixes.whatif import WhatIf
+from inspector.fixes.library import fix_named
+from inspector.fixes.whatif import NotApplicableError, WhatIf
 from tests.findings.diagnosing import diagnosed
 from tests.fixes.referee import replayed, shape_faults
 
@@ -20,10 +18,7 @@ def applied(session, *fixes):
         session = diagnosed(session)
     whatif = session if isinstance(session, WhatIf) else WhatIf.of(session)
     for fix in fixes:
-        if fix == "auto":
-            whatif = fix_everything(whatif)
-        else:
-            whatif = whatif.then(fix_named(fix) if isinstance(fix, str) else fix)
+        whatif = whatif.then(fix_named(fix) if isinstance(fix, str) else fix)
     return whatif
 
 

@@ -147,7 +147,11 @@ def test_after_auto_every_line_reaches_the_model_under_its_heading(seed, damage)
     _, bodies, diagnosis = captured(seed, damage)
     whatif = applied(diagnosis, "auto")
     assert whatif.passes
-    for verdict, wanted in zip(whatif.whole.by_captured().values(), bodies, strict=True):
+    for verdict, wanted in zip(
+        dict(zip(whatif.whole.captured, whatif.whole.verdicts, strict=True)).values(),
+        bodies,
+        strict=True,
+    ):
         assert not verdict.fails
         if "compaction" not in wanted:
             assert not missing_lines(wanted, verdict.request.body()), verdict.number

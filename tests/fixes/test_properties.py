@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 
 from inspector.base.errors import InputError
-from inspector.fixes.catalog import FIXES
+from inspector.fixes.library import FIXES
 from inspector.fixes.repair import STRATEGIES, repair
-from inspector.fixes.simulation import NotApplicableError
+from inspector.fixes.whatif import NotApplicableError
 from tests.findings.diagnosing import diagnosed
 from tests.fixes import referee
 from tests.fixes.fixing import applied, cured, records_of, why_not

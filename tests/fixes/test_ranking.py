@@ -1,14 +1,8 @@
 """What `fix` says of each fix, and how little it judges again to say it."""
 
-import importlib
-import pkgutil
-
 import pytest
 
-from inspector.findings.causes import causes
-from inspector.fixes import library, simulation
-from inspector.fixes.catalog import FIXES, FOR_ANY_CAUSE
-from inspector.fixes.fix import Fix
+from inspector.fixes import whatif as judging
 from inspector.fixes.ranking import Ranker
 from inspector.fixes.score import Ending
 from inspector.render.fixes import score_words, standing_line
@@ -37,22 +31,14 @@ def edited(session):
 @pytest.fixture
 def judged(monkeypatch):
     """The number of requests in each session that a what-if judges."""
-    sizes, diagnose = [], simulation.diagnose
+    sizes, diagnose = [], judging.diagnose
 
     def counting(capture, options):
         sizes.append(len(capture.exchanges))
         return diagnose(capture, options)
 
-    monkeypatch.setattr(simulation, "diagnose", counting)
+    monkeypatch.setattr(judging, "diagnose", counting)
     return sizes
-
-
-def test_every_fix_that_is_defined_can_be_chosen_and_is_offered_for_some_cause():
-    modules = pkgutil.iter_modules(library.__path__, f"{library.__name__}.")
-    values = (v for each in modules for v in vars(importlib.import_module(each.name)).values())
-    assert {value.name for value in values if isinstance(value, Fix)} == set(FIXES)
-    rows = [row for each in causes().values() for row in (each.fixes, *each.fixes_by_look.values())]
-    assert {fix.name for fix in FOR_ANY_CAUSE}.union(*rows) == set(FIXES)
 
 
 def test_what_another_finding_costs_is_kept_apart():

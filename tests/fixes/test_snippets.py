@@ -9,7 +9,7 @@ from threading import Thread
 import anthropic
 import pytest
 
-from inspector.fixes.catalog import FIXES
+from inspector.fixes.library import FIXES
 from inspector.fixes.library.cuts import cut
 from inspector.fixes.library.remove_text import remove_text
 from tests.findings.diagnosing import diagnosed
@@ -86,7 +86,10 @@ class Agent:
     def run(self, name, /, **names):
         known = {key: getattr(self, key) for key in ("client", "request", "messages", "betas")}
         scope = known | names
-        exec(ALL[name].snippets.python, scope)
+        try:
+            exec(ALL[name].snippets.python, scope)
+        except NameError as error:
+            pytest.fail(f"the Python of {name} needs a @scenario that gives it `{error.name}`")
         self.messages[:] = scope["messages"]
         return scope
 
@@ -100,6 +103,12 @@ SCENARIOS = {}
 
 def scenario(*names):
     return lambda function: SCENARIOS.update(dict.fromkeys(names, function))
+
+
+def usual_scenario(agent, name):
+    """For a fix without one of its own: its code runs where the next request is ready to send."""
+    agent.prompt().run(name)
+    agent.turns(1)
 
 
 @scenario("strip-all", "strip-failing", "strip-after-cut", "strip-from-gap")
@@ -248,7 +257,7 @@ def server():
 @pytest.mark.parametrize("name", ALL)
 def test_the_python_runs_and_leaves_a_session_that_passes(name, server):
     agent = server.agent = Agent(server.client)
-    SCENARIOS[name](agent.turns(3), name)
+    SCENARIOS.get(name, usual_scenario)(agent.turns(3), name)
     assert len(agent.records) > 3
     assert not any(verdict.fails for verdict in diagnosed(agent.records).verdicts)
     for record in agent.records:

@@ -1,6 +1,6 @@
 import pytest
 
-from inspector.fixes.updates import update
+from inspector.fixes.library.updates import update
 
 SECTION = "This section of it now reads, in full:\n"
 WHOLE = "This is the whole new text of it, and replaces the earlier one:\n"

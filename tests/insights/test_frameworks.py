@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from inspector.fixes.catalog import fix_named
+from inspector.fixes.library import fix_named
 from inspector.fixes.ranking import RankedFix
 from inspector.insights.frameworks import advise, frameworks
 from inspector.render.lines import plain_text

@@ -7,73 +7,57 @@ from msgspec.structs import replace
 from inspector.base.json import JsonObject, object_at
 from inspector.engine.verdict import Verdict
 from inspector.findings.edits import Edit
-from inspector.fixes.draft import (
-    STAND_IN,
-    AddedRequest,
-    BlockChange,
-    Blocks,
-    Draft,
-    Rewrite,
-    lacks,
-    text_block,
-    texts,
-)
-from inspector.fixes.fix import Fix, Snippets, context_edit_snippets, own_edits, strip_snippets
-from inspector.fixes.library.system import Appender
-from inspector.fixes.library.trimming import add_context_edit
+from inspector.fixes.draft import BlockChange, Blocks, Draft, lacks, text_block, texts
+from inspector.fixes.fix import Fix, Rewrite, Snippets, own_edits
+from inspector.fixes.library.messages import add_context_edit, context_edit_snippets
+from inspector.fixes.library.thinking import strip_snippets
+from inspector.fixes.library.updates import Appender
 from inspector.protocol import betas
+from inspector.protocol.exchange import Exchange, Place, Response
 from inspector.protocol.models import Feature
+from inspector.protocol.request import Message
 
+_STAND_IN = "[Stand-in from a what-if. The API would write this.]"
 _NO_CUT = "No request cuts turns out of its history."
 _SUMMARY_WOULD_MISS = "An old turn is changed in a way that a summary of it would miss."
 _NOT_WHILE_COMPACTING = ("context_management", "stop_sequences", "tool_choice", "stream")
 THRESHOLD_EDIT = "compact_20260112"
 
 
-def _compact_at_threshold(rewrite: Rewrite) -> None:
-    cutting = {step.verdict.conversation for step in rewrite.steps if step.cuts}
-    appender = Appender(rewrite)
-    for draft in rewrite:
-        base, reply_at = draft.base, draft.step.reply_at
-        cuts = _cuts_to_undo(rewrite, draft, appender, COMPACT_AT_THRESHOLD)
-        if draft.verdict.conversation not in cutting:
-            continue
-        is_able = not rewrite.is_blocked(lacks(draft.verdict, Feature.THRESHOLD_COMPACTION))
-        for cut in reversed(cuts if is_able else ()):
-            draft.undo(cut)
-        if base and base.reply_change and reply_at is not None:
-            draft.change(reply_at, base.reply_change)
-            # The API ignores what precedes a summary, and without it the history stays bounded.
-            draft.drop(range(reply_at))
-            draft.update(reply_at, before=(), note=THRESHOLD_EDIT)
-        if not is_able:
-            continue
-        add_context_edit(draft, THRESHOLD_EDIT)
-        draft.need(betas.THRESHOLD_COMPACTION)
-        # A window that slides on every turn is summarised once it has passed the last summary.
-        is_summarised = any(note == THRESHOLD_EDIT for note in draft.notes())
-        if cuts and draft.verdict.turn and (_has_own_summary(cuts) or not is_summarised):
-            draft.reply_change = _opening_with(_stand_in_summary(draft, len(draft.messages)))
-            rewrite.stand_ins["the summary that opens a reply where the client used to cut"] = None
+def _has_own_summary(cuts: Iterable[Edit]) -> bool:
+    return any(cut.come for cut in cuts)
 
 
-def _opening_with(summary: JsonObject) -> BlockChange:
-    return lambda blocks: [summary, *blocks]
+def _stand_in_summary(draft: Draft, stop: int) -> JsonObject:
+    """It repeats what the user says in the client's messages up to `stop`, own summary and all."""
+    in_cuts = {index for cut in draft.step.cuts for index in cut.after}
+    said = texts(
+        block
+        for index, message in enumerate(draft.messages[:stop])
+        if message.role == "user" or index in in_cuts
+        for block in message.blocks
+    )
+    heading = f"{_STAND_IN} A summary of the history before request {draft.captured.number}."
+    return {"type": "compaction", "content": "\n\n".join([heading, *said])}
 
 
-COMPACT_AT_THRESHOLD = Fix(
-    name="compact-at-threshold",
-    title="Compact at a threshold",
-    summary="Stop cutting. The server summarises the whole history when it passes a trigger.",
-    apply=_compact_at_threshold,
-    nothing_to_do=_NO_CUT,
-    caution="No thinking outlives a summary. The what-if compacts where the client cut; "
-    "the server does at its trigger, which is 50,000 tokens or more.",
-    relies_on=Feature.THRESHOLD_COMPACTION,
-    snippets=context_edit_snippets(
-        "Never cut the history yourself.", THRESHOLD_EDIT, betas.THRESHOLD_COMPACTION
-    ),
-)
+def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) -> list[Edit]:
+    """First passes on what the client changed in messages that a summary has replaced."""
+    hidden = [
+        edit
+        for edit in own_edits(draft.step)
+        if edit.kind == "changed" and edit.come and not (edit.is_trim or edit.reminders)
+        if draft.patch(edit.after.start).dropped
+    ]
+    cuts = [edit for edit in fix.edits_in(draft.step) if edit.kind == "cut"]
+    changes_a_result = any("tool_use_id" in block for cut in cuts for block in cut.come)
+    if appender.append(draft, hidden) and not changes_a_result:
+        return cuts
+    # The model must get the change, so the client's own history takes the summary's place.
+    rewrite.is_blocked(_SUMMARY_WOULD_MISS)
+    for index in range(len(draft.messages)):
+        draft.put(index, None)
+    return []
 
 
 def _compact_on_demand(rewrite: Rewrite) -> None:
@@ -111,13 +95,20 @@ def _compact(rewrite: Rewrite, draft: Draft, base: Draft, first_kept: int) -> No
     if any(message.role == "system" and message.blocks for message in draft.messages[:first_kept]):
         rewrite.warn("A system message that is summarised lapses: send it again.")
     summary = draft.pool.message({"role": "assistant", "content": [block]})
+    draft.need(betas.ON_DEMAND_COMPACTION)
     asking = replace(base.request(), messages=summarised, params=_compaction_params(base.params))
-    draft.preceded_by.append(AddedRequest(asking, summary))
-    rewrite.stand_ins["each compaction request's summary and its signature"] = None
+    draft.preceded_by.append(_answered(draft.as_sent(asking), summary))
+    rewrite.stand_ins.append("each compaction request's summary and its signature")
     draft.drop(range(first_kept))
     draft.update(first_kept, before=())
     draft.update(0, before=(summary,))
-    draft.need(betas.ON_DEMAND_COMPACTION)
+
+
+def _answered(asking: Exchange, summary: Message) -> Exchange:
+    body = {"type": "message", "role": "assistant", "stop_reason": "compaction"}
+    response = Response(None, {}, {**body, "content": summary.blocks}, summary)
+    place = Place(asking.place.file, f"{asking.place.position} (added)".strip())
+    return replace(asking, place=place, response=response, endpoint="messages")
 
 
 def _first_kept(draft: Draft, cut: Edit) -> int:
@@ -178,6 +169,51 @@ if (summary.content.some((block) => block.type === "compaction" && block.content
 )
 
 
+def _compact_at_threshold(rewrite: Rewrite) -> None:
+    cutting = {step.verdict.conversation for step in rewrite.steps if step.cuts}
+    appender = Appender(rewrite)
+    for draft in rewrite:
+        base, reply_at = draft.base, draft.step.reply_at
+        cuts = _cuts_to_undo(rewrite, draft, appender, COMPACT_AT_THRESHOLD)
+        if draft.verdict.conversation not in cutting:
+            continue
+        is_able = rewrite.can_use(draft, Feature.THRESHOLD_COMPACTION)
+        for cut in reversed(cuts if is_able else ()):
+            draft.undo(cut)
+        if base and base.reply_change and reply_at is not None:
+            draft.change(reply_at, base.reply_change)
+            # The API ignores what precedes a summary, and without it the history stays bounded.
+            draft.drop(range(reply_at))
+            draft.update(reply_at, before=(), note=THRESHOLD_EDIT)
+        if not is_able:
+            continue
+        add_context_edit(draft, THRESHOLD_EDIT, betas.THRESHOLD_COMPACTION)
+        # A window that slides on every turn is summarised once it has passed the last summary.
+        is_summarised = THRESHOLD_EDIT in draft.notes()
+        if cuts and draft.verdict.turn and (_has_own_summary(cuts) or not is_summarised):
+            draft.reply_change = _opening_with(_stand_in_summary(draft, len(draft.messages)))
+            rewrite.stand_ins.append("the summary that opens a reply where the client used to cut")
+
+
+def _opening_with(summary: JsonObject) -> BlockChange:
+    return lambda blocks: [summary, *blocks]
+
+
+COMPACT_AT_THRESHOLD = Fix(
+    name="compact-at-threshold",
+    title="Compact at a threshold",
+    summary="Stop cutting. The server summarises the whole history when it passes a trigger.",
+    apply=_compact_at_threshold,
+    nothing_to_do=_NO_CUT,
+    caution="No thinking outlives a summary. The what-if compacts where the client cut; "
+    "the server does at its trigger, which is 50,000 tokens or more.",
+    relies_on=Feature.THRESHOLD_COMPACTION,
+    snippets=context_edit_snippets(
+        "Never cut the history yourself.", THRESHOLD_EDIT, betas.THRESHOLD_COMPACTION
+    ),
+)
+
+
 def _strip_after_cut(rewrite: Rewrite) -> None:
     for draft in rewrite:
         for cut in draft.step.cuts[:1]:
@@ -207,7 +243,7 @@ def _summary_only(rewrite: Rewrite) -> None:
             rewrite.is_blocked("A request that ends on an assistant turn cannot start afresh.")
             continue
         _summarise_tail(draft, cuts[0].after, draft.newest_user)
-        rewrite.stand_ins["the summary of the turns that used to be kept"] = None
+        rewrite.stand_ins.append("the summary of the turns that used to be kept")
 
 
 def _summarise_tail(draft: Draft, cut: range, newest: int) -> None:
@@ -215,7 +251,7 @@ def _summarise_tail(draft: Draft, cut: range, newest: int) -> None:
     while start and draft.messages[start - 1].role == "system":
         start -= 1
     draft.drop(range(start, newest))
-    heading = f"{STAND_IN} A summary of the newest turns before request {draft.captured.number}."
+    heading = f"{_STAND_IN} A summary of the newest turns before request {draft.captured.number}."
 
     def without_results(blocks: Blocks) -> Blocks:
         return [text_block(heading), *(b for b in blocks if b.get("type") != "tool_result")]
@@ -241,45 +277,6 @@ messages = [{ role: "user", content: summary }];""",
 )
 
 
-# What the fixes that summarise share
-
-
-def _has_own_summary(cuts: Iterable[Edit]) -> bool:
-    return any(cut.come for cut in cuts)
-
-
-def _stand_in_summary(draft: Draft, stop: int) -> JsonObject:
-    """It repeats what the user says in the client's messages up to `stop`, own summary and all."""
-    in_cuts = {index for cut in draft.step.cuts for index in cut.after}
-    said = texts(
-        block
-        for index, message in enumerate(draft.messages[:stop])
-        if message.role == "user" or index in in_cuts
-        for block in message.blocks
-    )
-    heading = f"{STAND_IN} A summary of the history before request {draft.captured.number}."
-    return {"type": "compaction", "content": "\n\n".join([heading, *said])}
-
-
-def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) -> list[Edit]:
-    """First passes on what the client changed in messages that a summary has replaced."""
-    hidden = [
-        edit
-        for edit in own_edits(draft.step)
-        if edit.kind == "changed" and edit.come and not (edit.is_trim or edit.reminders)
-        if draft.patch(edit.after.start).dropped
-    ]
-    cuts = [edit for edit in fix.edits_in(draft.step) if edit.kind == "cut"]
-    changes_a_result = any("tool_use_id" in block for cut in cuts for block in cut.come)
-    if appender.append(draft, hidden) and not changes_a_result:
-        return cuts
-    # The model must get the change, so the client's own history takes the summary's place.
-    rewrite.is_blocked(_SUMMARY_WOULD_MISS)
-    for index in range(len(draft.messages)):
-        draft.put(index, None)
-    return []
-
-
 # A cut that the user places, to see what would follow
 
 
@@ -297,7 +294,7 @@ def cut(number: int, first_kept: int) -> Fix:
         for draft in rewrite:
             if (
                 draft.captured.number == number
-                and not draft.params.get("compaction")
+                and not draft.asks_for_summary
                 and first_kept in cut_points(draft.verdict)
             ):
                 oldest = next(index for index, _ in draft.verdict.turns if index)

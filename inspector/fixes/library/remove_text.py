@@ -11,8 +11,8 @@ from inspector.base.errors import InputError
 from inspector.base.json import dumps, text_at
 from inspector.base.secrets import mask_credentials
 from inspector.base.text import counted, preview
-from inspector.fixes.draft import Blocks, Draft, Rewrite, stripping, text_block
-from inspector.fixes.fix import Fix, Snippets
+from inspector.fixes.draft import Blocks, Draft, stripping, text_block
+from inspector.fixes.fix import Fix, Rewrite, Snippets
 from inspector.protocol.request import Message, Request
 
 REMOVED = "[removed]"
@@ -178,6 +178,9 @@ for (const message of messages) {
 )
 
 
+# Finding the text to remove
+
+
 class Passage(Struct, frozen=True):
     path: str
     text: str
@@ -190,27 +193,27 @@ def passages(request: Request, containing: str = "") -> list[Passage]:
     """The lines that hold a text or, without one, whatever looks like a credential."""
     found: dict[str, Passage] = {}
     for path, text in _strings(request):
-        for passage in _lines(path, text, containing) if containing else _credentials(path, text):
-            found.setdefault(passage.text, passage)
+        for exact, shown in _lines(text, containing) if containing else _credentials(text):
+            found.setdefault(exact, Passage(path, exact, shown))
             if len(found) == _MOST_PASSAGES:
                 return list(found.values())
     return list(found.values())
 
 
-def _lines(path: str, text: str, containing: str) -> Iterator[Passage]:
+def _lines(text: str, containing: str) -> Iterator[tuple[str, str]]:
     if containing.lower() in text.lower():
         masked = mask_credentials(text)
         for line in re.finditer(r"\S[^\n]*", text):
             if containing.lower() in line[0].lower():
-                yield Passage(path, line[0].strip(), masked[line.start() : line.end()])
+                yield line[0].strip(), masked[line.start() : line.end()]
 
 
-def _credentials(path: str, text: str) -> Iterator[Passage]:
+def _credentials(text: str) -> Iterator[tuple[str, str]]:
     masked = mask_credentials(text)
     for run in re.finditer(r"\*{4,}", masked) if masked != text else ():
         start, end = run.span()
         if text[start:end] != run[0]:
-            yield Passage(path, text[start:end], masked[max(start - 24, 0) : end])
+            yield text[start:end], masked[max(start - 24, 0) : end]
 
 
 def _strings(request: Request) -> Iterator[tuple[str, str]]:

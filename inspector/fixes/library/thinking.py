@@ -3,136 +3,26 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from operator import attrgetter, itemgetter
-
-from msgspec.structs import replace
 
 from inspector.base.json import object_at
 from inspector.base.sequences import shared_prefix
 from inspector.engine.blocks import is_usable
-from inspector.engine.evidence import named_slot
-from inspector.engine.verdict import PREFIX_FAILING, Block, Fate, Fates, Flaw, Turn, Verdict
+from inspector.engine.verdict import Fate, Fates, Turn, Verdict
 from inspector.findings.looks import says_nothing_new
-from inspector.fixes.draft import Draft, Rewrite, lacks, texts
-from inspector.fixes.fix import Fix, Snippets, strip_snippets
+from inspector.fixes.draft import Draft, texts
+from inspector.fixes.fix import Fix, Rewrite, Snippets
+from inspector.fixes.refused_blocks import REFUSED, refused, refused_by_answer
 from inspector.protocol import betas
-from inspector.protocol.answer import PREFIX_MISMATCH
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Feature
 from inspector.protocol.request import NO_BINDING_MODES, Message, chain
 
-# A block that the model merely cannot read stays: it is valid again when the session returns.
-REFUSED = Fates(Fate.BAD_SIGNATURE, Fate.REFUSED_BEFORE, *PREFIX_FAILING.members)
-_EXPLAINED = Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members)
-_THINKING_FAULTS = (Cause.THINKING_BLOCK_INVALID, Cause.REPLY_REWRITTEN, Cause.FALLBACK_MISHANDLED)
 _GAPS = Fates(Fate.BROKEN_CHAIN, Fate.BROKEN_RUN, Fate.BAD_SIGNATURE)
 
 
-def refused_from(verdict: Verdict, start: int) -> set[int]:
-    """Positions of all refused blocks. Those ahead of `start` are listed only if not by fate."""
-    positions = range(start, len(verdict.fates))
-    by_fate = compress(positions, REFUSED.mask(verdict.fates[start:]))
-    return {*by_fate, *_refused_beyond_fates(verdict)}
-
-
-def _refused_beyond_fates(verdict: Verdict) -> set[int]:
-    """Positions in `Verdict.slots` of blocks that are malformed, or that only the answer faults."""
-    slots = verdict.slots
-    malformed = {fault.message for fault in verdict.faults if fault.cause in _THINKING_FAULTS}
-    if verdict.flawed:
-        # Reworded thinking is refused in the latest turn, and has been let through elsewhere.
-        latest = verdict.turns[-1][0]
-        reworded = (slot.message for slot in verdict.flawed if Flaw.TEXT in slot.flaw)
-        malformed |= {latest}.intersection(reworded)
-    found = (
-        {at for at, slot in enumerate(slots) if slot.message in malformed} if malformed else set()
-    )
-    found.update(refused_by_answer(verdict))
-    return {at for at in found if slots[at].index is not None}
-
-
-def refused_by_answer(verdict: Verdict) -> dict[int, Block]:
-    """By position, the blocks that a recorded answer faults and no prediction does."""
-    recorded = verdict.recorded
-    if recorded is None or not recorded.binding_failure:
-        return {}
-    slots = verdict.slots
-    explained = _EXPLAINED.mask(verdict.fates)
-    positions: Iterable[int] = () if 1 in explained else range(len(slots))
-    if recorded.error and (named := named_slot(verdict, recorded.error)) is not None:
-        positions = () if explained[named] else range(named, len(slots))
-    elif recorded.report is not None and not recorded.error:
-        paths = {entry.path for entry in recorded.report if entry.reason == PREFIX_MISMATCH}
-        # What fails one block may well be what fails an unknown one after it.
-        first = explained.find(1) if 1 in explained else len(slots)
-        unexplained = (
-            at for at, fate in enumerate(verdict.fates) if at < first or fate == Fate.KEPT
-        )
-        positions = (at for at in unexplained if slots[at].path in paths)
-    return {at: slots[at].block for at in positions if slots[at].index is not None}
-
-
-def is_refused_for_another_reason(verdict: Verdict) -> bool:
-    """The API's 400 is about no thinking block, and about no fault that we can see."""
-    recorded = verdict.recorded
-    if recorded is None or recorded.error is None or recorded.binding_failure:
-        return False
-    return not (verdict.faults or verdict.agrees)
-
-
-def _drop_block(rewrite: Rewrite) -> None:
-    if not any(step.verdict.setting.model.checks_prefix for step in rewrite.steps):
-        rewrite.is_blocked("No request goes to a model that checks the prefix, so none needs it.")
-    for draft in rewrite:
-        if not draft.verdict.setting.model.checks_prefix:
-            continue
-        if rewrite.is_blocked(lacks(draft.verdict, Feature.BINDING_CONTROLS)):
-            continue
-        thinking = object_at(draft.params, "thinking") or {"type": "adaptive"}
-        if thinking.get("type") in NO_BINDING_MODES:
-            if draft.verdict.fates:
-                rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
-            continue
-        draft.need(betas.BINDING_CONTROLS)
-        if draft.verdict.request.behavior != "drop_block":
-            binding = {"prefix_mismatch_behavior": "drop_block"}
-            draft.set_params(thinking={**thinking, "block_binding": binding})
-            if "thread" in draft.params:
-                rewrite.warn("A thread's thinking settings are fixed: start a new thread.")
-
-
-DROP_BLOCK = Fix(
-    name="drop-block",
-    title="Let the API drop failing blocks",
-    summary="Set prefix_mismatch_behavior to drop_block on every request.",
-    apply=_drop_block,
-    nothing_to_do="Every request that is checked already sets drop_block.",
-    caution="It saves no reasoning: the API drops the blocks that fail.",
-    everywhere=True,
-    snippets=Snippets(
-        python=f"""\
-thinking = request.get("thinking") or {{"type": "adaptive"}}
-changes = {{
-    "thinking": {{**thinking, "block_binding": {{"prefix_mismatch_behavior": "drop_block"}}}},
-    "betas": [*request.get("betas", []), "{betas.BINDING_CONTROLS}"],
-}}
-reply = client.beta.messages.create(**(request | changes))""",
-        typescript=f"""\
-const reply = await client.beta.messages.create({{
-  ...request,
-  thinking: {{
-    ...(request.thinking?.type === "adaptive" ? request.thinking : {{ type: "adaptive" }}),
-    block_binding: {{ prefix_mismatch_behavior: "drop_block" }},
-  }},
-  betas: [...(request.betas ?? []), "{betas.BINDING_CONTROLS}"],
-}});""",
-    ),
-)
-
-
-def _replay_verbatim(rewrite: Rewrite, keep_new_text: bool = False) -> None:
+def replay_verbatim(rewrite: Rewrite, keep_new_text: bool = False) -> None:
     for draft in rewrite:
         turns = draft.verdict.turns
         for index in draft.fresh:
@@ -227,7 +117,7 @@ REPLAY_VERBATIM = Fix(
     title="Send replies back as received",
     summary="Store each reply's whole content and replay it unchanged: every block, in order, "
     "also thinking with no text.",
-    apply=_replay_verbatim,
+    apply=replay_verbatim,
     nothing_to_do="Every reply that could verify is sent back as the capture shows it.",
     repeats=True,
     snippets=Snippets(
@@ -241,25 +131,47 @@ const reply = await client.beta.messages.create(request);
 messages.push({ role: "assistant", content: reply.content });""",
     ),
 )
-# What `auto` uses, since it may not take back what the user put into a reply.
-REPLAY_UNLESS_EDITED = replace(REPLAY_VERBATIM, apply=partial(_replay_verbatim, keep_new_text=True))
 
 
-def _strip_all(rewrite: Rewrite) -> None:
+def strip_snippets(comment: str, start: str) -> Snippets:
+    return Snippets(
+        python=f"""\
+# {comment}
+for message in messages[{start}:]:
+    if message["role"] == "assistant" and not isinstance(message["content"], str):
+        # dict() reads the SDK's objects as well as plain ones.
+        kept = [b for b in message["content"] if not dict(b)["type"].endswith("thinking")]
+        message["content"] = kept or "(no visible reply)\"""",
+        typescript=f"""\
+// {comment}
+for (const message of messages.slice({start})) {{
+  if (message.role !== "assistant" || !Array.isArray(message.content)) continue;
+  const kept = message.content.filter((b) => !b.type.endsWith("thinking"));
+  message.content = kept.length ? kept : "(no visible reply)";
+}}""",
+    )
+
+
+def _strip_from_gap(rewrite: Rewrite) -> None:
     for draft in rewrite:
-        for index in draft.fresh:
-            draft.strip(index)
+        slots, gaps = draft.verdict.slots, _GAPS.mask(draft.verdict.fates)
+        if 1 not in gaps:
+            continue
+        old_gaps = draft.base.verdict.slots_with(_GAPS) if draft.base else ()
+        stripped = {slot.block for slot in old_gaps}
+        new = (at for at, gap in enumerate(gaps) if gap and slots[at].block not in stripped)
+        if (first := next(new, None)) is not None:
+            draft.strip_slots(range(first, len(slots)))
 
 
-STRIP_ALL = Fix(
-    name="strip-all",
-    title="Strip all thinking",
-    summary="Send no thinking block back, so that none can fail.",
-    apply=_strip_all,
-    nothing_to_do="No request sends thinking back.",
-    caution="The model never sees its earlier reasoning.",
-    everywhere=True,
-    snippets=strip_snippets("Before every request:", "0"),
+STRIP_FROM_GAP = Fix(
+    name="strip-from-gap",
+    title="Strip thinking from the gap on",
+    summary="Where a block is missing or damaged, delete all the thinking that follows it.",
+    apply=_strip_from_gap,
+    nothing_to_do="The chain of thinking blocks has no gap.",
+    repeats=True,
+    snippets=strip_snippets("Once, in the stored history, from the turn that lost a block:", "gap"),
 )
 
 
@@ -269,26 +181,16 @@ def _strip_failing(rewrite: Rewrite) -> None:
             rewrite.is_blocked(
                 "Assumed blocks are not in the capture, so they cannot be stripped here."
             )
-        strip_slots(draft, refused_from(draft.verdict, _already_stripped(draft)))
+        draft.strip_slots(refused(draft.verdict, _already_stripped(draft)))
         if draft.captured is not draft.verdict:
-            strip_slots(draft, still_sent(draft.captured, draft.verdict))
+            draft.strip_slots(_still_sent(draft.captured, draft.verdict))
 
 
-def still_sent(captured: Verdict, rewritten: Verdict) -> set[int]:
+def _still_sent(captured: Verdict, rewritten: Verdict) -> list[int]:
     """Positions in a rewritten request of the blocks that only its captured answer faults."""
-    refused = {block.signature for block in refused_by_answer(captured).values()}
-    slots = enumerate(rewritten.slots if refused else ())
-    return {at for at, slot in slots if slot.block.signature in refused}
-
-
-def strip_slots(draft: Draft, positions: set[int]) -> None:
-    """An assumed block has no index, as it has no place in the request, and so is passed over."""
-    by_message: dict[int, set[int]] = {}
-    for slot in map(draft.verdict.slots.__getitem__, positions):
-        if slot.index is not None:
-            by_message.setdefault(slot.message, set()).add(slot.index)
-    for index, blocks in by_message.items():
-        draft.strip(index, blocks)
+    signatures = {block.signature for block in refused_by_answer(captured).values()}
+    slots = enumerate(rewritten.slots if signatures else ())
+    return [at for at, slot in slots if slot.block.signature in signatures]
 
 
 def _already_stripped(draft: Draft) -> int:
@@ -316,25 +218,68 @@ STRIP_FAILING = Fix(
 )
 
 
-def _strip_from_gap(rewrite: Rewrite) -> None:
+def _drop_block(rewrite: Rewrite) -> None:
+    if not any(step.verdict.setting.model.checks_prefix for step in rewrite.steps):
+        rewrite.is_blocked("No request goes to a model that checks the prefix, so none needs it.")
     for draft in rewrite:
-        slots, gaps = draft.verdict.slots, _GAPS.mask(draft.verdict.fates)
-        if 1 not in gaps:
+        is_checked = draft.verdict.setting.model.checks_prefix
+        if not (is_checked and rewrite.can_use(draft, Feature.BINDING_CONTROLS)):
             continue
-        stripped = (
-            {slot.block for slot in draft.base.verdict.slots_with(_GAPS)} if draft.base else set()
-        )
-        new = (at for at, gap in enumerate(gaps) if gap and slots[at].block not in stripped)
-        if (first := next(new, None)) is not None:
-            strip_slots(draft, set(range(first, len(slots))))
+        thinking = object_at(draft.params, "thinking") or {"type": "adaptive"}
+        if thinking.get("type") in NO_BINDING_MODES:
+            if draft.verdict.fates:
+                rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
+            continue
+        draft.need(betas.BINDING_CONTROLS)
+        if draft.verdict.request.behavior != "drop_block":
+            binding = {"prefix_mismatch_behavior": "drop_block"}
+            draft.set_params(thinking={**thinking, "block_binding": binding})
+            if "thread" in draft.params:
+                rewrite.warn("A thread's thinking settings are fixed: start a new thread.")
 
 
-STRIP_FROM_GAP = Fix(
-    name="strip-from-gap",
-    title="Strip thinking from the gap on",
-    summary="Where a block is missing or damaged, delete all the thinking that follows it.",
-    apply=_strip_from_gap,
-    nothing_to_do="The chain of thinking blocks has no gap.",
-    repeats=True,
-    snippets=strip_snippets("Once, in the stored history, from the turn that lost a block:", "gap"),
+DROP_BLOCK = Fix(
+    name="drop-block",
+    title="Let the API drop failing blocks",
+    summary="Set prefix_mismatch_behavior to drop_block on every request.",
+    apply=_drop_block,
+    nothing_to_do="Every request that is checked already sets drop_block.",
+    caution="It saves no reasoning: the API drops the blocks that fail.",
+    everywhere=True,
+    snippets=Snippets(
+        python=f"""\
+thinking = request.get("thinking") or {{"type": "adaptive"}}
+changes = {{
+    "thinking": {{**thinking, "block_binding": {{"prefix_mismatch_behavior": "drop_block"}}}},
+    "betas": [*request.get("betas", []), "{betas.BINDING_CONTROLS}"],
+}}
+reply = client.beta.messages.create(**(request | changes))""",
+        typescript=f"""\
+const reply = await client.beta.messages.create({{
+  ...request,
+  thinking: {{
+    ...(request.thinking?.type === "adaptive" ? request.thinking : {{ type: "adaptive" }}),
+    block_binding: {{ prefix_mismatch_behavior: "drop_block" }},
+  }},
+  betas: [...(request.betas ?? []), "{betas.BINDING_CONTROLS}"],
+}});""",
+    ),
+)
+
+
+def _strip_all(rewrite: Rewrite) -> None:
+    for draft in rewrite:
+        for index in draft.fresh:
+            draft.strip(index)
+
+
+STRIP_ALL = Fix(
+    name="strip-all",
+    title="Strip all thinking",
+    summary="Send no thinking block back, so that none can fail.",
+    apply=_strip_all,
+    nothing_to_do="No request sends thinking back.",
+    caution="The model never sees its earlier reasoning.",
+    everywhere=True,
+    snippets=strip_snippets("Before every request:", "0"),
 )

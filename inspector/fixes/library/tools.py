@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.json import JsonObject
-from inspector.fixes.draft import Draft, Rewrite, lacks
-from inspector.fixes.fix import Fix, Snippets, system_message_snippets
+from inspector.fixes.draft import Draft, lacks
+from inspector.fixes.fix import Fix, Rewrite, Snippets
 from inspector.protocol import betas
 from inspector.protocol.models import Feature
 from inspector.protocol.normal import digest_of, normal_tool
@@ -18,7 +18,6 @@ Manner = Literal["declared", "appended", "inline"]
 """How a new tool gets its definition: deferred from the start, deferred late, or in a message."""
 
 _NO_TOOL_CHANGE = "No conversation changes its tools."
-_MCP = "mcp_toolset"
 
 
 class _Said(Struct, frozen=True):
@@ -48,13 +47,14 @@ def _freeze_tools(rewrite: Rewrite, manner: Manner) -> None:
             state = states[draft.base.number]
         if draft.lost_notes:
             state = _recount(draft, state)
-        if state.up_to_date is not wanted and not _is_same(state, wanted):
+        if state.up_to_date is not wanted and not _alike(state.offered, wanted):
             if _switch_off(draft, state.declared):
                 states[draft.number] = state
                 continue
-            if not rewrite.is_blocked(lacks(draft.verdict, Feature.TOOL_CHANGES)):
+            if rewrite.can_use(draft, Feature.TOOL_CHANGES):
                 state = _catch_up(rewrite, draft, state, manner)
-        if not lacks(draft.verdict, Feature.TOOL_CHANGES) and not _alike(state.declared, wanted):
+        is_able = not lacks(draft.verdict, Feature.TOOL_CHANGES)
+        if is_able and not _alike(state.declared.by_name, wanted):
             draft.tools = state.declared
         states[draft.number] = state
 
@@ -68,16 +68,11 @@ def _switch_off(draft: Draft, frozen: Toolset) -> bool:
     return True
 
 
-def _alike(left: Toolset, right: Toolset) -> bool:
-    return left is right or _digests(left.by_name) == _digests(right.by_name)
-
-
-def _is_same(state: _ToolState, wanted: Toolset) -> bool:
-    return _digests(state.offered) == _digests(wanted.by_name)
-
-
-def _digests(tools: dict[str, Tool]) -> dict[str, int]:
-    return {name: tool.digest for name, tool in tools.items()}
+def _alike(tools: dict[str, Tool], wanted: Toolset) -> bool:
+    return tools is wanted.by_name or (
+        tools.keys() == wanted.by_name.keys()
+        and all(tool.digest == wanted.digest_of(name) for name, tool in tools.items())
+    )
 
 
 def _late_tools(rewrite: Rewrite) -> dict[int, dict[str, Tool]]:
@@ -104,35 +99,34 @@ def _recount(draft: Draft, state: _ToolState) -> _ToolState:
         for name, tool in state.declared.by_name.items()
         if not tool.deferred or (name in known and known[name].deferred)
     }
-    for said in draft.notes():
-        for name, tool in said.tools.items() if isinstance(said, _Said) else ():
-            offered.pop(name, None)
-            if tool:
-                offered[name] = tool
+    for name, tool in _said(draft):
+        offered.pop(name, None)
+        if tool:
+            offered[name] = tool
     return replace(state, offered=offered, up_to_date=None)
+
+
+def _said(draft: Draft) -> list[tuple[str, Tool | None]]:
+    notes = (note for note in draft.notes() if isinstance(note, _Said))
+    return [change for note in notes for change in note.tools.items()]
 
 
 def _catch_up(rewrite: Rewrite, draft: Draft, state: _ToolState, manner: Manner) -> _ToolState:
     if draft.newest_user is None:
-        if not draft.params.get("compaction"):
+        if not draft.asks_for_summary:
             rewrite.warn("A tool change waits for the next user message after a paused turn.")
         return state
     wanted = draft.verdict.request.tools
     assert draft.base
     referenced = draft.base.verdict.references | state.inlined
-    referenced |= {name for said in draft.notes() if isinstance(said, _Said) for name in said.tools}
+    referenced |= {name for name, _ in _said(draft)}
     declared, inlined = state.declared, state.inlined
     said: dict[str, Tool | None] = {}
     blocks: list[JsonObject] = []
     for name in {**state.offered, **wanted.by_name}:
         old, new = state.offered.get(name), wanted.by_name.get(name)
         held = declared.by_name.get(name)
-        if (
-            old
-            and new
-            and _definition(old) == _definition(new)
-            and (new.deferred or not old.deferred)
-        ):
+        if old and new and not _is_news(old, new):
             continue
         unseen = name not in referenced and (held is None or held.deferred)
         if unseen and all(tool.deferred for tool in (old, new) if tool):
@@ -146,7 +140,7 @@ def _catch_up(rewrite: Rewrite, draft: Draft, state: _ToolState, manner: Manner)
         elif unseen and manner != "inline" and _has_anchor(declared) and not _is_mcp(new):
             declared = _redeclare(draft, declared, name, _deferred(new))
             blocks.append({"type": "tool_addition", "tool": _reference(new)})
-        elif not rewrite.is_blocked(lacks(draft.verdict, Feature.INLINE_TOOLS)):
+        elif rewrite.can_use(draft, Feature.INLINE_TOOLS):
             blocks.append(_inline(draft, new))
             inlined |= {name}
         else:
@@ -155,9 +149,12 @@ def _catch_up(rewrite: Rewrite, draft: Draft, state: _ToolState, manner: Manner)
         said[name] = new
     if blocks:
         draft.need(betas.INLINE_TOOLS if inlined else betas.TOOL_CHANGES)
-        message = {"role": "system", "content": blocks}
-        draft.add_messages(len(draft.messages) - 1, message, note=_Said(said))
+        draft.add_system_message(blocks, note=_Said(said))
     return _ToolState(declared, dict(wanted.by_name), inlined, wanted)
+
+
+def _is_news(old: Tool, new: Tool) -> bool:
+    return _definition(old) != _definition(new) or (old.deferred and not new.deferred)
 
 
 def _inline(draft: Draft, tool: Tool) -> JsonObject:
@@ -197,7 +194,7 @@ def _reference(tool: Tool) -> JsonObject:
 
 
 def _is_mcp(tool: Tool) -> bool:
-    return tool.value.get("type") == _MCP
+    return tool.value.get("type") == "mcp_toolset"
 
 
 def _has_anchor(tools: Toolset) -> bool:
@@ -205,21 +202,26 @@ def _has_anchor(tools: Toolset) -> bool:
     return any(not tool.deferred for tool in tools.by_name.values())
 
 
-DECLARE_TOOLS = Fix(
-    name="declare-tools",
-    title="Declare every tool up front",
-    summary="List every tool from the first request, the late ones with defer_loading. Offer and "
-    "withdraw them with tool_addition and tool_removal.",
-    apply=partial(_freeze_tools, manner="declared"),
-    nothing_to_do=_NO_TOOL_CHANGE,
-    relies_on=Feature.TOOL_CHANGES,
-    snippets=system_message_snippets(
-        "tools never changes, and late ones have defer_loading set. To offer one:",
-        '{"type": "tool_addition", "tool": {"type": "tool_reference", "name": name}}',
-        '{ type: "tool_addition", tool: { type: "tool_reference", name } }',
-        betas.TOOL_CHANGES,
-    ),
-)
+def _addition_snippets(comment: str, python: str, typescript: str, beta: str) -> Snippets:
+    return Snippets(
+        python=f"""\
+# {comment}
+block = {{"type": "tool_addition", "tool": {python}}}
+messages.append({{"role": "system", "content": [block]}})
+betas.append("{beta}")""",
+        typescript=f"""\
+// {comment}
+const block = {{ type: "tool_addition", tool: {typescript} }} as const;
+messages.push({{ role: "system", content: [block] }});
+betas.push("{beta}");""",
+    )
+
+
+def _reference_snippets(comment: str) -> Snippets:
+    python = '{"type": "tool_reference", "name": name}'
+    return _addition_snippets(
+        comment, python, '{ type: "tool_reference", name }', betas.TOOL_CHANGES
+    )
 
 
 FREEZE_TOOLS = Fix(
@@ -230,14 +232,21 @@ FREEZE_TOOLS = Fix(
     apply=partial(_freeze_tools, manner="appended"),
     nothing_to_do=_NO_TOOL_CHANGE,
     relies_on=Feature.TOOL_CHANGES,
-    snippets=system_message_snippets(
-        "Append the tool to tools with defer_loading set, then offer it:",
-        '{"type": "tool_addition", "tool": {"type": "tool_reference", "name": name}}',
-        '{ type: "tool_addition", tool: { type: "tool_reference", name } }',
-        betas.TOOL_CHANGES,
-    ),
+    snippets=_reference_snippets("Append the tool to tools with defer_loading set, then offer it:"),
 )
 
+DECLARE_TOOLS = Fix(
+    name="declare-tools",
+    title="Declare every tool up front",
+    summary="List every tool from the first request, the late ones with defer_loading. Offer and "
+    "withdraw them with tool_addition and tool_removal.",
+    apply=partial(_freeze_tools, manner="declared"),
+    nothing_to_do=_NO_TOOL_CHANGE,
+    relies_on=Feature.TOOL_CHANGES,
+    snippets=_reference_snippets(
+        "tools never changes, and late ones have defer_loading set. To offer one:"
+    ),
+)
 
 INLINE_TOOLS = Fix(
     name="inline-tools",
@@ -247,10 +256,10 @@ INLINE_TOOLS = Fix(
     apply=partial(_freeze_tools, manner="inline"),
     nothing_to_do=_NO_TOOL_CHANGE,
     relies_on=Feature.INLINE_TOOLS,
-    snippets=system_message_snippets(
+    snippets=_addition_snippets(
         "tools never changes. For a new or changed tool:",
-        '{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tool}}',
-        '{ type: "tool_addition", tool: { type: "tool_definition", definition } }',
+        '{"type": "tool_definition", "definition": tool}',
+        '{ type: "tool_definition", definition }',
         betas.INLINE_TOOLS,
     ),
 )

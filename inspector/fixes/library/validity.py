@@ -3,10 +3,10 @@
 from itertools import takewhile
 
 from inspector.base.json import JsonObject, object_at, text_at
-from inspector.fixes.draft import BlockChange, Blocks, Draft, Rewrite, text_block
-from inspector.fixes.fix import Fix, Snippets
+from inspector.fixes.draft import BlockChange, Blocks, Draft, is_only_text, text_block
+from inspector.fixes.fix import Fix, Rewrite, Snippets
 from inspector.fixes.library.cuts import THRESHOLD_EDIT
-from inspector.fixes.library.trimming import add_context_edit
+from inspector.fixes.library.messages import add_context_edit
 from inspector.protocol import betas
 from inspector.protocol.causes import Cause
 from inspector.protocol.request import NO_BINDING_MODES, Message
@@ -75,8 +75,7 @@ def _mend_parameter(draft: Draft, path: str) -> str:
         draft.params = {key: value for key, value in draft.params.items() if key != path}
         return f"{path} is left out."
     if path == "context_management.edits":
-        add_context_edit(draft, THRESHOLD_EDIT)
-        draft.need(betas.THRESHOLD_COMPACTION)
+        add_context_edit(draft, THRESHOLD_EDIT, betas.THRESHOLD_COMPACTION)
         return f"The {THRESHOLD_EDIT} strategy is added, so the server may compact again."
     is_manual = path == "thinking.type" and thinking.get("type") == "enabled"
     if is_manual and "adaptive" not in draft.verdict.setting.model.refused_thinking:
@@ -119,7 +118,7 @@ def _place_system_messages(rewrite: Rewrite) -> None:
                 draft.drop(range(index, index + 1))
                 moved.setdefault(user, []).append(message)
                 rewrite.warn("A system message is moved to just after the next user message.")
-            elif set(message.kinds) == {"text"} and not message.value.get("output_config"):
+            elif is_only_text(message):
                 as_user = draft.pool.message({"role": "user", "content": message.value["content"]})
                 draft.update(index, instead=as_user)
                 rewrite.warn(

@@ -27,8 +27,7 @@ from inspector.fixes.library.cuts import cut_points
 from inspector.fixes.library.remove_text import Passage, passages, remove_text
 from inspector.fixes.ranking import RankedFix
 from inspector.fixes.repair import Repair, Strategy, repair
-from inspector.fixes.simulation import NotApplicableError
-from inspector.fixes.whatif import WhatIf
+from inspector.fixes.whatif import NotApplicableError, WhatIf
 from inspector.insights.frameworks import Language
 from inspector.protocol.request import Request
 from inspector.render.fixes import CodeSample, code_samples, repair_lines, sample_lines

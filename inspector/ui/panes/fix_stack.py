@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from inspector.base.errors import InputError
 from inspector.base.text import counted, preview
 from inspector.diff.model import Diff, Stretch
 from inspector.diff.requests import diff_requests
@@ -13,9 +14,8 @@ from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
 from inspector.fixes.library.remove_text import Passage
-from inspector.fixes.ranking import RankedFix, Ranker, fix_everything
-from inspector.fixes.simulation import Applied, NotApplicableError
-from inspector.fixes.whatif import WhatIf, counterparts
+from inspector.fixes.ranking import RankedFix, Ranker
+from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf, counterparts
 from inspector.render.diff import WITHHELD, turn_words
 from inspector.render.findings import finding_heading
 from inspector.render.fixes import (
@@ -76,7 +76,7 @@ class StackEntry:
         start = self.whatif
         if self._last is None or self._last[0] is not fix:
             try:
-                self._last = fix, start.then(fix) if fix else fix_everything(start)
+                self._last = fix, start.then(fix or "auto")
             except NotApplicableError as reason:
                 return str(reason)
         if self._last[1] is start:
@@ -90,7 +90,7 @@ class StackEntry:
         """Of the first request from `near` on that it changes. Raises `NotApplicableError`."""
         start, whatif = self.whatif, self.then(fix)
         if isinstance(whatif, str):
-            raise NotApplicableError(whatif)
+            raise InputError(whatif)
         return _preview(start.diagnosis, whatif, whatif.applied[len(start.applied) :], near)
 
     def review(self, near: int) -> Preview:

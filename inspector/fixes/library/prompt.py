@@ -1,4 +1,4 @@
-"""Moves a file that keeps changing out of the prompt, and into tool results."""
+"""Fixes for a system prompt or a first message that is rendered again for each request."""
 
 import re
 from collections.abc import Sequence
@@ -8,19 +8,157 @@ from msgspec import Struct
 from inspector.base.json import JsonObject, object_at, text_at
 from inspector.base.sequences import shared_prefix
 from inspector.findings.steps import Step
-from inspector.fixes.draft import Blocks, Draft, Rewrite, text_block, unmarked
-from inspector.fixes.fix import Fix, Snippets
-from inspector.protocol.request import Request, Tool, Toolset
+from inspector.fixes.draft import Blocks, Draft, text_block, texts, unmarked
+from inspector.fixes.fix import Fix, Rewrite, Snippets
+from inspector.fixes.library.tools import FREEZE_TOOLS
+from inspector.fixes.library.updates import (
+    KEEPS_REMOVED_TEXT,
+    append_updates,
+    loses_text,
+    update,
+    whole_update,
+)
+from inspector.protocol.models import Feature
+from inspector.protocol.request import Request, System, Tool, Toolset
 
+_WAITS = "A change waits for the next user message where a request ends on an assistant turn."
 _READS = re.compile(r"read|view|open|memory|notes|(?<![a-z])cat(?![a-z])", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:md|mdc|txt|rst)\b")
 _POINTER = "The file's current text is in the latest tool result that reads it."
 
-_Lines = list[tuple[int, str]]
-"""Each line of some blocks, with the index of its block."""
+
+def _freeze_system(rewrite: Rewrite) -> None:
+    # By request: the frozen prompt, and the version that the model was last told of, if it knows.
+    states: dict[int, tuple[System, System | None]] = {}
+    for draft in rewrite:
+        wanted = draft.verdict.request.system
+        frozen, told = states[draft.base.number] if draft.base else (wanted, wanted)
+        if draft.lost_notes:
+            told = None if any(draft.notes()) else frozen
+        differs = wanted.digest != frozen.digest
+        is_news = told is None or told.digest != wanted.digest
+        if (differs or is_news) and rewrite.can_use(draft, Feature.SYSTEM_MESSAGES):
+            draft.system = frozen if differs else wanted
+            if is_news and draft.newest_user is not None:
+                _announce(draft, told, wanted)
+                told = wanted
+            elif is_news and not draft.asks_for_summary:
+                rewrite.warn(_WAITS)
+        states[draft.number] = frozen, told
+
+
+def _announce(draft: Draft, told: System | None, wanted: System) -> None:
+    now = texts(wanted.compared())
+    if told is None:
+        text = whole_update("the system prompt", "\n\n".join(now))
+    else:
+        text = update("the system prompt", texts(told.compared()), now)
+    if text:
+        draft.add_system_message([text_block(text)], note=wanted)
+
+
+def _system_loses_text(step: Step) -> bool:
+    old, new = (step.base or step.verdict).request.system, step.verdict.request.system
+    return old.digest != new.digest and loses_text(old.compared(), new.compared())
+
+
+FREEZE_SYSTEM = Fix(
+    name="freeze-system",
+    title="Append a system message",
+    summary="Send system as it first was. When it changes, append a system message with the "
+    "whole section that changed, and leave that in the history.",
+    apply=_freeze_system,
+    nothing_to_do="No conversation changes its system prompt.",
+    caution=KEEPS_REMOVED_TEXT,
+    caution_for=_system_loses_text,
+    relies_on=Feature.SYSTEM_MESSAGES,
+    snippets=Snippets(
+        python="""\
+system = render_system()  # once, when the conversation starts
+
+# Before each request, after the newest user message. Send the whole section, heading and all.
+if (section := render_section()) != last_section:
+    update = f"This section of the system prompt now reads, in full:\\n{section}"
+    messages.append({"role": "system", "content": update})
+    last_section = section""",
+        typescript="""\
+const system = renderSystem(); // once, when the conversation starts
+
+// Before each request, after the newest user message. Send the whole section, heading and all.
+const section = renderSection();
+if (section !== lastSection) {
+  const content = `This section of the system prompt now reads, in full:\\n${section}`;
+  messages.push({ role: "system", content });
+  lastSection = section;
+}""",
+    ),
+)
+
+
+def _prompt_loses_text(step: Step) -> bool:
+    old, new = (step.base or step.verdict).request.tools, step.verdict.request.tools
+    changed = (new.digest_of(name) != tool.digest for name, tool in old.by_name.items())
+    return any(changed) or _system_loses_text(step)
+
+
+FREEZE_PROMPT = Fix(
+    name="freeze-prompt",
+    title="Append both as system messages",
+    summary="Send system and tools as they first were, and append each change as a system message.",
+    apply=_freeze_system,
+    followed_by=FREEZE_TOOLS,
+    nothing_to_do="No conversation changes its system prompt or its tools.",
+    caution=KEEPS_REMOVED_TEXT,
+    caution_for=_prompt_loses_text,
+    relies_on=Feature.TOOL_CHANGES,
+    snippets=Snippets(
+        f"{FREEZE_SYSTEM.snippets.python}\n\n{FREEZE_TOOLS.snippets.python}",
+        f"{FREEZE_SYSTEM.snippets.typescript}\n\n{FREEZE_TOOLS.snippets.typescript}",
+    ),
+)
+
+
+def _freeze_first_message(rewrite: Rewrite) -> None:
+    append_updates(rewrite, FREEZE_FIRST_MESSAGE.edits_in)
+
+
+def _first_message_loses_text(step: Step) -> bool:
+    first = ((old, new) for edit, old, new in step.changes() if edit.before.start == 0)
+    return any(loses_text(old.blocks, new.blocks) for old, new in first)
+
+
+FREEZE_FIRST_MESSAGE = Fix(
+    name="freeze-first-message",
+    title="Freeze the first message",
+    summary="Build the first message once. Put each new value in the newest user message, "
+    "after its tool results.",
+    apply=_freeze_first_message,
+    nothing_to_do="No conversation changes the text of its first message.",
+    caution=KEEPS_REMOVED_TEXT,
+    caution_for=_first_message_loses_text,
+    snippets=Snippets(
+        python="""\
+# messages[0] is built once, when the conversation starts.
+content = [*tool_results]
+if context != last_context:
+    content.append({"type": "text", "text": f"Update: {context}"})
+    last_context = context
+messages.append({"role": "user", "content": content})""",
+        typescript="""\
+// messages[0] is built once, when the conversation starts.
+const content: Anthropic.Beta.BetaContentBlockParam[] = [...toolResults];
+if (context !== lastContext) {
+  content.push({ type: "text", text: `Update: ${context}` });
+  lastContext = context;
+}
+messages.push({ role: "user", content });""",
+    ),
+)
 
 
 class _File(Struct, frozen=True):
+    """A part of the prompt that keeps changing, and is better sent in tool results."""
+
     in_system: bool
     versions: dict[int, str]
     """Its text, by the digest of the `system` or the first message that holds it."""
@@ -36,8 +174,8 @@ def _file_as_result(rewrite: Rewrite) -> None:
     files = {
         number: file
         for number, steps in conversations.items()
-        if (file := _find(steps))
-        and not any(rewrite.is_blocked(_obstacle(step.verdict.request)) for step in steps)
+        if (file := _find_file(steps))
+        and not any(rewrite.is_blocked(_cannot_read(step.verdict.request)) for step in steps)
     }
     delivered: dict[int, str] = {}
     for draft in rewrite:
@@ -45,12 +183,12 @@ def _file_as_result(rewrite: Rewrite) -> None:
         if file := files.get(draft.verdict.conversation):
             text = _take_out(draft, file)
             if text is not None and text != known and draft.takes_user_text:
-                _deliver(draft, text, "system" if file.in_system else "message")
+                _deliver_file(draft, text, "system" if file.in_system else "message")
                 known = text
         delivered[draft.number] = known
 
 
-def _find(steps: Sequence[Step]) -> _File | None:
+def _find_file(steps: Sequence[Step]) -> _File | None:
     """The file is the paragraphs that differ between the versions of a prompt."""
     systems = (step.verdict.request.system for step in steps)
     holders = {system.digest: system.blocks for system in systems}
@@ -81,8 +219,8 @@ def _find(steps: Sequence[Step]) -> _File | None:
     return _File(in_system, versions, _without_file(next(iter(holders.values())), head, tail))
 
 
-def _lines(blocks: Blocks) -> _Lines:
-    """A block's end counts as a blank line."""
+def _lines(blocks: Blocks) -> list[tuple[int, str]]:
+    """Each with the index of its block. A block's end counts as a blank line."""
     return [
         (index, line)
         for index, block in enumerate(blocks)
@@ -90,7 +228,7 @@ def _lines(blocks: Blocks) -> _Lines:
     ]
 
 
-def _obstacle(request: Request) -> str:
+def _cannot_read(request: Request) -> str:
     if request.thinking_type == "enabled":
         return "Manual thinking refuses a tool call that the client wrote."
     return "" if _reader(request.tools) else "A request declares no tool that reads files."
@@ -127,7 +265,7 @@ def _take_out(draft: Draft, file: _File) -> str | None:
     return None
 
 
-def _deliver(draft: Draft, text: str, source: str) -> None:
+def _deliver_file(draft: Draft, text: str, source: str) -> None:
     reader, index = _reader(draft.tools), draft.newest_user
     assert reader and index is not None
     call_id = f"toolu_from_{source}_{draft.captured.number}"

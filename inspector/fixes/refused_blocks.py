@@ -1,0 +1,130 @@
+"""Which blocks a request cannot keep, by their positions in `Verdict.slots`.
+
+Fates do not tell it all: a block may be malformed, or be faulted only by the recorded answer.
+"""
+
+from collections.abc import Iterable
+from itertools import compress, groupby, pairwise
+
+from inspector.engine.evidence import named_slot
+from inspector.engine.verdict import (
+    PREFIX_FAILING,
+    REPLAYED,
+    UNKNOWN,
+    Block,
+    Fate,
+    Fates,
+    Flaw,
+    Verdict,
+)
+from inspector.protocol.answer import PREFIX_MISMATCH
+from inspector.protocol.causes import Cause
+
+SURVIVING = Fates(Fate.KEPT, *(UNKNOWN.members - {Fate.REFUSED_BEFORE}))
+# A block that the model merely cannot read stays: it is valid again when the session returns.
+REFUSED = Fates(Fate.BAD_SIGNATURE, Fate.REFUSED_BEFORE, *PREFIX_FAILING.members)
+_EXPLAINED = Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members)
+_THINKING_FAULTS = (Cause.THINKING_BLOCK_INVALID, Cause.REPLY_REWRITTEN, Cause.FALLBACK_MISHANDLED)
+# The other unknown blocks have passed the prefix check, and at worst are dropped.
+_MAY_BE_REFUSED = Fates(*(UNKNOWN.members - {Fate.UNLISTED_READER, Fate.OTHER_ACCOUNT}))
+
+
+def refused(verdict: Verdict, start: int = 0) -> set[int]:
+    """Those ahead of `start` are listed only where their fate is not the reason."""
+    positions = range(start, len(verdict.fates))
+    by_fate = compress(positions, REFUSED.mask(verdict.fates[start:]))
+    return {*by_fate, *_malformed(verdict), *refused_by_answer(verdict)}
+
+
+def _malformed(verdict: Verdict) -> set[int]:
+    messages = {fault.message for fault in verdict.faults if fault.cause in _THINKING_FAULTS}
+    if reworded := {slot.message for slot in verdict.flawed if Flaw.TEXT in slot.flaw}:
+        # Reworded thinking is refused in the latest turn, and has been let through elsewhere.
+        messages |= reworded & {verdict.turns[-1][0]}
+    slots = enumerate(verdict.slots if messages else ())
+    return {at for at, slot in slots if slot.message in messages and slot.index is not None}
+
+
+def refused_by_answer(verdict: Verdict) -> dict[int, Block]:
+    """The blocks that a recorded answer faults and no prediction does."""
+    recorded = verdict.recorded
+    if recorded is None or not recorded.binding_failure:
+        return {}
+    slots = verdict.slots
+    explained = _EXPLAINED.mask(verdict.fates)
+    positions: Iterable[int] = () if 1 in explained else range(len(slots))
+    if recorded.error and (named := named_slot(verdict, recorded.error)) is not None:
+        positions = () if explained[named] else range(named, len(slots))
+    elif recorded.report is not None and not recorded.error:
+        paths = {entry.path for entry in recorded.report if entry.reason == PREFIX_MISMATCH}
+        # What fails one block may well be what fails an unknown one after it.
+        first = explained.find(1) if 1 in explained else len(slots)
+        unexplained = (
+            at for at, fate in enumerate(verdict.fates) if at < first or fate == Fate.KEPT
+        )
+        positions = (at for at in unexplained if slots[at].path in paths)
+    return {at: slots[at].block for at in positions if slots[at].index is not None}
+
+
+def is_refused_for_another_reason(verdict: Verdict) -> bool:
+    """The API's 400 is about no thinking block, and about no fault that we can see."""
+    recorded = verdict.recorded
+    if recorded is None or recorded.error is None or recorded.binding_failure:
+        return False
+    return not (verdict.faults or verdict.agrees)
+
+
+def unvouched(verdict: Verdict) -> set[int]:
+    """The blocks that the capture cannot clear of a 400."""
+    model = verdict.setting.model
+    if model.listed and not model.checks_prefix:
+        return set()
+    return set(compress(range(len(verdict.fates)), _MAY_BE_REFUSED.mask(verdict.fates)))
+
+
+def outside_longest_chain(verdict: Verdict) -> set[int]:
+    """A chain may start anywhere, and of two the newer one wins."""
+    slots = verdict.slots
+    sent = [at for at, fate in enumerate(verdict.fates) if fate in REPLAYED]
+    # By a chain's last block: its length and its last position. `earlier` leads back from there.
+    best: dict[Block | None, tuple[int, int]] = {}
+    longest = nothing = (0, -1)
+    earlier: dict[int, int] = {}
+    for _, members in groupby(sent, lambda at: _run(verdict, at)):
+        run = list(members)
+        if not _is_sound(verdict, run):
+            continue
+        followed = best.get(slots[run[0]].block.predecessor, nothing)
+        length, last = longest if _is_free(verdict, run[0]) else followed
+        earlier.update(zip(run, [last, *run], strict=False))
+        best[slots[run[-1]].block] = chain = (length + len(run), run[-1])
+        longest = max(longest, chain)
+    outside, at = set(sent), longest[1]
+    while at >= 0:
+        outside.remove(at)
+        at = earlier[at]
+    return outside
+
+
+def _run(verdict: Verdict, at: int) -> tuple[int, int]:
+    thought = verdict.thought(slot := verdict.slots[at])
+    assert thought
+    return slot.message, thought.run
+
+
+def _is_sound(verdict: Verdict, run: list[int]) -> bool:
+    """Nothing is wrong with it, unless with the block ahead of it."""
+    slots, fates = verdict.slots, verdict.fates
+    return all(fates[at] == Fate.BROKEN_CHAIN or fates[at] not in REFUSED for at in run) and all(
+        _is_free(verdict, at) or slots[at].block.predecessor is slots[before].block
+        for before, at in pairwise(run)
+    )
+
+
+def _is_free(verdict: Verdict, at: int) -> bool:
+    """It may follow any block: the API does not check it, or nobody knows what it followed."""
+    block = verdict.slots[at].block
+    if block.producer is None:
+        return block.predecessor is None
+    checked = block.producer.checks_prefix and verdict.setting.model.checks_prefix
+    return verdict.fates[at] == Fate.UNREADABLE or not checked
