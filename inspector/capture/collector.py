@@ -38,12 +38,20 @@ from inspector.protocol.normal import THINKING_TYPES
 
 RECORD_COMMAND = "`thinking-inspector record -o capture.jsonl -- COMMAND`"
 
-T = TypeVar("T")
-
 OTHER_TRAFFIC = "other traffic"
 UNKNOWN_RECORD = "no known format"
 _MOST_REFUSALS = 5
 _UNKNOWN_SHAPE = "this record holds signed thinking, and no request in a known format"
+
+
+class FileState:
+    """What a format remembers between the records of one file: see `Collector.state`."""
+
+    def finish(self, collector: "Collector") -> None:
+        """Called after the last record, and again if the file grows."""
+
+
+S = TypeVar("S", bound=FileState)
 
 
 class UnreadCalls:
@@ -123,24 +131,24 @@ class Collector:
         self.notes: list[str] = []
         self.closing_notes: dict[str, str] = {}
         """On the whole file, by topic: a file that grows has them restated."""
-        self.unlisted: Counter[str] = Counter()
+        self._unlisted: Counter[str] = Counter()
         self.passed_over: Counter[str] = Counter()
         self.seems = ""
         """What the file is, should it hold no request."""
         self.advice = ""
         """What follows `seems` where that is a problem, such as what to capture instead."""
-        self.unread = ""
+        self.unread: list[str] = []
         """On Claude calls that the file shows without their requests: a problem wherever it is."""
-        self.malformed = 0
-        """Requests that the API refused for their shape, as tests send on purpose."""
+        self.malformed = False
+        """It holds requests that the API refused for their shape, as tests send on purpose."""
         self.lost_thinking = False
         """Some of what could not be read holds signed thinking."""
-        self._states: dict[Any, Any] = {}
+        self._states: dict[type[FileState], Any] = {}
         self._without_request = 0
 
     @property
     def problem_count(self) -> int:
-        return len(self.problems) + self.unlisted["problem"]
+        return len(self.problems) + self._unlisted["problem"]
 
     def add(self, call: Call) -> None:
         """Raises `InputError` if the call is a Messages request that cannot be read."""
@@ -209,7 +217,7 @@ class Collector:
         if len(self.problems) < MAX_LISTED:
             self.problems.append(Problem(place, message))
         else:
-            self.unlisted["problem"] += 1
+            self._unlisted["problem"] += 1
         self._count_without_request()
 
     def damaged(self, place: Place, message: str, data: bytes) -> None:
@@ -232,7 +240,7 @@ class Collector:
         if len(self.notes) < MAX_LISTED:
             self.notes.append(text)
         else:
-            self.unlisted["note"] += 1
+            self._unlisted["note"] += 1
 
     def pass_over(self, kind: str) -> None:
         self.passed_over[kind] += 1
@@ -251,12 +259,34 @@ class Collector:
             with self.reading(part.place):
                 read(part, self)
 
-    def state(self, make: Callable[[], T]) -> T:
-        """What a format remembers between the records of this file."""
-        if make not in self._states:
-            self._states[make] = make()
-        found: T = self._states[make]
-        return found
+    def state(self, kind: type[S]) -> S:
+        """This file's one state of that kind."""
+        state: S = self._states.get(kind) or self._states.setdefault(kind, kind())
+        return state
+
+    def finish(self) -> None:
+        """Call at the end of a file's records."""
+        self.unread = []
+        for state in self._states.values():
+            state.finish(self)
+
+    def listed_problems(self) -> list[Problem]:
+        problems = self.problems[:]
+        if more := self._unlisted["problem"]:
+            problems.append(Problem(Place(self.name), f"and {counted(more, 'more problem')}"))
+        return problems
+
+    def listed_notes(self) -> list[str]:
+        on_file = list(self.closing_notes.values()) if self.exchanges else []
+        if more := self._unlisted["note"]:
+            on_file.insert(0, f"and {counted(more, 'more note')}")
+        if self.passed_over:
+            on_file.append(f"passed over {self.all_passed_over()}")
+        return self.notes + [f"{self.name}: {note}" for note in on_file]
+
+    def all_passed_over(self) -> str:
+        kinds = self.passed_over.copy().items()
+        return " and ".join(f"{counted(count, 'record')} of {kind}" for kind, count in kinds)
 
     def _add_exchange(self, call: Call, body: JsonObject, route: ApiRoute | None) -> None:
         response = self.response(call)
@@ -283,7 +313,7 @@ class Collector:
             if not parsed:
                 # The API read this request, so the damage is the recorder's.
                 raise InputError(reason)
-        self.malformed += 1
+        self.malformed = True
         self.note(f"{call.place}: not judged: {reason}, and the API refused it with a 400")
 
     def _add_batch(self, call: Call, body: JsonObject, route: ApiRoute | None) -> None:

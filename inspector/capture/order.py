@@ -1,16 +1,17 @@
-"""Joins answers to requests that were recorded apart, in one file or in several.
+"""Makes one sequence of what the files gave: answers with their requests, in the order sent.
 
-Puts exchanges in the order they were sent. File order is only a hint.
+An answer may be recorded apart from its request, even in another file. File order is only a hint.
 """
 
 import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 from posixpath import basename, dirname
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.json import object_at, text_at
@@ -19,11 +20,7 @@ from inspector.capture.collector import Collector, Link, LooseResponse, is_await
 from inspector.protocol.exchange import Exchange
 from inspector.protocol.request import LONGEST_MOCK_MARK, Message
 
-ONLY_REQUEST = "the only request"
-
 _ROLE_IN_NAME = re.compile(r"re(?:quest|sponse|ply|sp?|q)s?|error|body|\.\w+$|[\W_]", re.IGNORECASE)
-
-
 # How many lines of one conversation may be missing in a row, and its order still be found.
 _TURNS_LOOKED_AT = 16
 _CLOCK_SKEW = 60
@@ -36,17 +33,19 @@ _Makers = dict[Hashable, Exchange]
 """By link, the first exchange that offers it."""
 
 
-class Paired(Struct, frozen=True):
+class Paired(NamedTuple):
     exchanges: list[Exchange]
     """In file order."""
-    unmatched: list[LooseResponse]
-    dangling: list[Link]
-    """Their request's file is not in the capture."""
+    unmatched: dict[str, list[LooseResponse]]
+    """By file: the answers that found no request."""
+    dangling: dict[str, list[Link]]
+    """By file: the links whose request's file is not in the capture."""
 
 
+@lru_cache(maxsize=1)  # All the bodies of a file share one tuple.
 def file_keys(name: str) -> tuple[Hashable, ...]:
-    """Keys under which `007-request.json` meets `007-response.json`."""
-    return ("file", name), name_key(name), ("stem", _ROLE_IN_NAME.sub("", name)), ONLY_REQUEST
+    """Keys under which `007-request.json` meets `007-response.json`, or a lone body its answer."""
+    return ("file", name), name_key(name), ("stem", _ROLE_IN_NAME.sub("", name)), ("any",)
 
 
 def name_key(path: str) -> Hashable:
@@ -67,20 +66,20 @@ def paired(collectors: Sequence[Collector]) -> Paired:
                 waiting[key].append(first + at)
     files = _FileIndex(collectors if links else ())
     request_of: dict[Hashable, Hashable] = {}
-    dangling = []
+    dangling: dict[str, list[Link]] = {}
     for link in links:
         key = files.key(link.request_file, link)
         request_of[files.key(link.response_file, link)] = key
         if not waiting[key]:
-            dangling.append(link)
+            dangling.setdefault(link.place.file, []).append(link)
         for index in waiting[key]:
             exchanges[index] = _as_linked(exchanges[index], link)
-    unmatched = []
+    unmatched: dict[str, list[LooseResponse]] = {}
     for answer in answers:
         linked = [request_of[key] for key in answer.keys if key in request_of]
         found = _claim(linked or answer.keys, waiting, exchanges)
         if found is None:
-            unmatched.append(answer)
+            unmatched.setdefault(answer.place.file, []).append(answer)
         else:
             answered = replace(exchanges[found], response=answer.response)
             exchanges[found] = noting_masked_thinking(answered)
@@ -312,7 +311,8 @@ def _opening(exchange: Exchange) -> list[int]:
         return []
     links = [hash((first, preamble)), first, hash(preamble)]
     if exchange.conversation_id or exchange.caller:
-        return [hash((link, exchange.conversation_id, exchange.caller)) for link in links] + links[
-            :1
+        return [
+            *(hash((link, exchange.conversation_id, exchange.caller)) for link in links),
+            links[0],
         ]
     return links

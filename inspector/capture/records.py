@@ -1,7 +1,8 @@
-"""Hands each JSON record to its format, from inside whatever a log service wrapped it in.
+"""Finds the records in JSON text, and hands each to its format.
 
-One rule serves all wrappers: a record in no known format is searched, through its objects, lists
-and strings, for records that are in one.
+A record is one unit of a capture file: a line, an item of an array, a HAR entry. One rule serves
+all that log services wrap around them: a record in no known format is searched, through its
+objects, lists and strings, for records that are in one.
 """
 
 import json
@@ -13,14 +14,31 @@ from typing import Any
 from msgspec import Struct
 
 from inspector.base.errors import InputError
-from inspector.base.json import JsonObject, object_at, text_at
+from inspector.base.json import JsonObject, loads, object_at, text_at
 from inspector.base.text import utf8
 from inspector.capture import formats
 from inspector.capture.calls import Record, embedded_json, message_values
-from inspector.capture.collector import Collector
+from inspector.capture.collector import UNKNOWN_RECORD, Collector, FileState
+from inspector.capture.cursor import Cursor, Cut
 from inspector.capture.formats import native
 from inspector.capture.http.routes import holds_signed_history
-from inspector.protocol.exchange import Place
+from inspector.capture.sources import Source
+from inspector.capture.streams import Stream, TooBig
+from inspector.protocol.exchange import Place, Problem, Reread
+
+_OPENS_ARRAY = re.compile(rb'\[\s*(?:[{\]]|"\{|\Z)')
+_OPENS_RECORD = re.compile(rb'\{\s*(?:"|\Z)|"\{\\"')
+_JSON_FRAGMENT = re.compile(rb'"\s*(?::|\]?\s*\})|^[\s\]]*\}')
+_PYTHON_MESSAGES = re.compile(rb"'(?:messages|role)':")
+_LOG_LINE = re.compile(
+    rb"\W{0,8}(?:\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|(?:INFO|DEBUG|WARN(?:ING)?|ERROR)\b)"
+    rb"|[\w@.]+(?:\t[\w@.]+)+\s*$"  # The header of a table.
+)
+_OPENS_HAR = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"log"\s*:\s*\{')
+_DECORATION = re.compile(rb"```\w*\s*$|#|//|---+\s*$|,\s*$")
+_LOOKAHEAD = 256
+_LONGEST_PREFIX = 4096
+_LONGEST_FIRST_LINE = 16 << 20
 
 # People's own loggers use fields such as `sessionId` too, beside a plain body.
 _WITHOUT_BODIES = ("claude-code", "langfuse", "otlp")
@@ -29,40 +47,235 @@ _OPENS_OBJECT = re.compile(r'\{\s*"')
 _LISTS_MESSAGES = re.compile(r'"messages\\*"\s*:\s*\[')
 _DECODE = json.JSONDecoder().raw_decode
 _DOCKER_PIECE = 16_000
-"""Docker logs a long line in pieces of 16 kB, of which only the last ends in a newline."""
 
 _Path = tuple[str | int, ...]
 
 
-class _Found(Struct, frozen=True):
-    record: Record
-    format: str
-    body_key: str = ""
-    """For a logger's own envelope: the member that is the request."""
+class JsonRecords:
+    """Reads records: one a line, pretty-printed one after another, in an array or in a HAR file.
 
-    @property
-    def is_answer(self) -> bool:
-        return self.format == "native" and native.is_answer(self.record.value)
+    It can go on from where it stopped, once the file has grown.
+    """
+
+    def __init__(self, source: Source, collector: Collector, format: str | None) -> None:
+        self._source, self._collector, self._format = source, collector, format
+        self._parse = collector.builder.skimmer.parse
+        self.offset, self._line = 0, 1
+        self.cut: Problem | None = None
+        """The last record, if it is unfinished."""
+        self.parsed = 0
+        self._latest: Reread | None = None
+        """Reads the latest record or line again."""
+        self._resumable = True
+        self._in_array = False
+        self._by_line = False
+        self._entries: int | None = None
+        """How many entries of a HAR file were met."""
+        self._ended_on = 0
+        """The line on which the latest record ended."""
+        self._is_pasted = False
+
+    def read(self, stream: Stream) -> Iterator[None]:
+        cursor = Cursor(stream, self.offset, self._line)
+        self.cut, self._is_pasted = None, stream.is_pasted
+        if not self.offset and _OPENS_HAR.match(stream.head):
+            self._enter_har(cursor)
+        while first := cursor.skip_blanks():
+            self.offset, self._line = cursor.offset, cursor.line
+            try:
+                self._step(cursor, first)
+                if self._by_line:
+                    yield from self._buffered_lines(cursor)
+            except TooBig as error:
+                self._resumable = False
+                reason = f"{error}; the rest of the file was not read"
+                self._collector.problem(self._place(), reason)
+                return
+            except Cut as error:
+                self.cut = Problem(self._place(), str(error))
+                break
+            yield
+        else:
+            self.offset, self._line = cursor.offset, cursor.line
+            if self._in_array:
+                self.cut = Problem(self._place(), "the file ends before its list of records does")
+        self._collector.finish()
+
+    def can_resume(self) -> bool:
+        """Whether what was read last is still where it was: a file may have been replaced."""
+        try:
+            return bool(self._resumable and self._source.plain and self._latest and self._latest())
+        except InputError:
+            return False
+
+    def _buffered_lines(self, cursor: Cursor) -> Iterator[None]:
+        """The common case, with little to do for each: whole records, one after each newline."""
+        buffer = cursor.buffer
+        while buffer.startswith(b"\n{", cursor.start, cursor.end):
+            if (end := buffer.find(b"\n", cursor.start + 1, cursor.end)) < 0:
+                return
+            yield
+            cursor.advance(1, 1)
+            self.offset, self._line = cursor.offset, cursor.line
+            if not self._whole_line(cursor, end - cursor.start):
+                return
+
+    def _enter_har(self, cursor: Cursor) -> None:
+        self._resumable = False
+        if not (cursor.enter(b"log") and cursor.enter(b"entries") and cursor.peek(1) == b"["):
+            raise InputError("this looks like a HAR file, but it has no list of entries")
+        cursor.advance(1)
+        self._in_array, self._entries = True, self._entries or 0
+
+    def _leave_har(self, cursor: Cursor) -> None:
+        """Another may follow, where files were joined."""
+        cursor.advance(1)
+        cursor.leave()
+        cursor.leave()
+        if cursor.skip_blanks() and _OPENS_HAR.match(cursor.peek(_LOOKAHEAD)):
+            self._enter_har(cursor)
+        else:
+            self._in_array, self._entries = False, None
+
+    def _step(self, cursor: Cursor, first: bytes) -> None:
+        if first == b"]" and self._entries is not None:
+            self._leave_har(cursor)
+        elif first == b"{" or (first == b'"' and cursor.peek(2) == b'"{'):
+            self._record(cursor)
+        elif self._in_array and first in (b",", b"]"):
+            self._in_array = first == b","
+            cursor.advance(1)
+        elif first == b"[" and _OPENS_ARRAY.match(cursor.peek(_LOOKAHEAD)):
+            self._in_array, self._by_line, self._resumable = True, False, False
+            cursor.advance(1)
+        elif first == b",":
+            cursor.advance(1)
+        elif self._in_array:
+            self._collector.pass_over(UNKNOWN_RECORD)
+            cursor.advance(cursor.value_length() or 1)
+        else:
+            self._text(cursor)
+
+    def _record(self, cursor: Cursor) -> None:
+        if self._entries is not None:
+            self._entries += 1
+        by_line = self._by_line or self._could_be_by_line(cursor)
+        if by_line and self._whole_line(cursor, cursor.line_length()):
+            self._by_line = True
+            return
+        length = 0
+        try:
+            value, length = cursor.parse_object(self._parse)
+            if not length:
+                length = cursor.value_length()
+                value = self._parse(cursor.buffer, cursor.start, cursor.start + length)
+        except TooBig:
+            raise
+        except InputError as error:
+            self._skip_damage(cursor, error, length)
+            return
+        self._deliver(cursor, value, length)
+        cursor.advance(length)
+        self._ended_on = cursor.line
+        one_line = cursor.line == self._line and cursor.peek(1) in (b"\r", b"\n")
+        self._by_line = one_line and not self._in_array
+
+    def _could_be_by_line(self, cursor: Cursor) -> bool:
+        if self.parsed or self._in_array:
+            return False
+        return cursor.line_length(_LONGEST_FIRST_LINE) < _LONGEST_FIRST_LINE
+
+    def _whole_line(self, cursor: Cursor, length: int, skip: int = 0) -> bool:
+        """Read the rest of the line, from `skip` bytes on, if it is one value."""
+        length -= cursor.buffer[cursor.start + length - 1] == ord("\r")
+        try:
+            value = self._parse(cursor.buffer, cursor.start + skip, cursor.start + length)
+        except InputError:
+            return False
+        if skip:
+            cursor.advance(skip, 0)
+        self._deliver(cursor, value, length - skip)
+        cursor.advance(length - skip, 0)
+        return True
+
+    def _deliver(self, cursor: Cursor, value: Any, length: int) -> None:
+        self.parsed += 1
+        place = self._place()
+        record = Record(value, place, self._span(cursor, length))
+        with self._collector.reading(place):
+            if isinstance(value, str):
+                record = Record(loads(value), place, record.string_at())
+            read_record(record, self._collector, self._format)
+
+    def _skip_damage(self, cursor: Cursor, error: InputError, length: int) -> None:
+        """Go on at the next record, or raise `Cut` if the input ends inside this one."""
+        if self._in_array and length:
+            self._collector.damaged(self._place(), str(error), cursor.peek(length))
+            cursor.advance(length)
+            return
+        line = cursor.line_length()
+        # A pretty-printed record ends at a line indented as its own first one is.
+        spread = line < _LOOKAHEAD and cursor.peek(line).strip() == b"{"
+        reason = str(error)
+        if isinstance(error, Cut):
+            pending = cursor.buffer[cursor.start + line : cursor.end]
+            if not re.search(rb"\n\{" if spread else rb"\S", pending):
+                raise error
+            reason = "the record is cut short"
+        data = cursor.peek(line)
+        if spread or not native.read_pasted_error(data, self._place(), self._collector):
+            self._collector.damaged(self._place(), reason, data)
+        cursor.advance(line)
+        if spread:
+            cursor.skip_indented()
+
+    def _text(self, cursor: Cursor) -> None:
+        """What is not JSON: a log's words around a record, a pasted error, or damage."""
+        length = cursor.line_length()
+        opening = cursor.peek(min(length, _LONGEST_PREFIX))
+        # The prefix may have braces of its own, as in `{main}`.
+        found = _OPENS_RECORD.search(opening)
+        if _DECORATION.match(opening):
+            cursor.advance(length)
+        elif found and found.start() and not _JSON_FRAGMENT.search(opening, 0, found.start()):
+            cursor.advance(found.start())
+        elif not (found and self._whole_line(cursor, length, found.start())):
+            self._stray_text(cursor, length)
+            cursor.advance(length)
+
+    def _stray_text(self, cursor: Cursor, length: int) -> None:
+        place, line = self._place(), cursor.peek(length)
+        self._span(cursor, length)
+        if native.read_pasted_error(line, place, self._collector):
+            return
+        expected = self._is_pasted or self._ended_on == cursor.line
+        is_data = _JSON_FRAGMENT.search(line) or _PYTHON_MESSAGES.search(line)
+        if is_data or not (expected or _LOG_LINE.match(line)):
+            self._collector.damaged(place, "this line is not JSON", line)
+        elif not expected:
+            self._collector.pass_over(UNKNOWN_RECORD)
+
+    def _span(self, cursor: Cursor, length: int) -> Reread | None:
+        start = cursor.start
+        self._latest = self._source.span(cursor.offset, cursor.buffer, start, start + length)
+        return self._latest
+
+    def _place(self) -> Place:
+        if self._entries is not None:
+            return Place(self._source.name, f"entry {self._entries}")
+        if self._in_array and self._line == 1:
+            return Place(self._source.name, f"item {self.parsed + self._collector.problem_count}")
+        return Place(self._source.name, str(self._line))
 
 
 def read_record(record: Record, collector: Collector, forced: str | None = None) -> None:
+    """As the format that its keys show, or as the one that the user has `forced`."""
     if not isinstance(record.value, dict):
         collector.pass_over_unknown(record.place, record.value)
     elif name := _format_of(record.value):
         _read_as(forced or name, record, collector)
-    elif (whole := _with_earlier_pieces(record, collector)) is not None:
+    elif (whole := collector.state(_DockerLines).joined(record)) is not None:
         _read_wrapper(whole, collector, forced)
-
-
-def finish(collector: Collector) -> None:
-    """Call at the end of a file's records."""
-    for name in collector.state(_UsedFormats):
-        if finish_format := formats.reader_of(name).finish:
-            finish_format(collector)
-    pieces = collector.state(_Pieces)
-    for place, texts in pieces.values():
-        collector.damaged(place, "the log ends in the middle of this line", utf8("".join(texts)))
-    pieces.clear()
 
 
 def _format_of(value: JsonObject) -> str | None:
@@ -75,11 +288,21 @@ def _format_of(value: JsonObject) -> str | None:
 
 
 def _read_as(name: str, record: Record, collector: Collector) -> None:
-    read = formats.reader_of(name).record
+    read = formats.reader_of(name).read_record
     if read is None:
         raise InputError(f"the {name} format has no JSON records")
-    collector.state(_UsedFormats).add(name)
     read(record, collector)
+
+
+class _Found(Struct, frozen=True):
+    record: Record
+    format: str
+    body_key: str = ""
+    """For a logger's own envelope: the member that is the request."""
+
+    @property
+    def is_answer(self) -> bool:
+        return self.format == "native" and native.is_answer(self.record.value)
 
 
 def _read_wrapper(wrapper: Record, collector: Collector, forced: str | None) -> None:
@@ -99,6 +322,8 @@ def _read_wrapper(wrapper: Record, collector: Collector, forced: str | None) -> 
 
 
 class _WrapperSearch:
+    """Finds the records in a wrapper. A `path` leads from the wrapper to a value inside it."""
+
     def __init__(self, wrapper: Record, collector: Collector) -> None:
         self._wrapper, self._collector = wrapper, collector
 
@@ -109,16 +334,16 @@ class _WrapperSearch:
         if len(bodies) == 1:
             yield _Found(self._part(holder, path, time), "native", bodies[0])
             return
-        found = [each for key in members for each in self._at(members[key], (*path, key), time)]
+        found = [each for key in members for each in self.at(members[key], (*path, key), time)]
         # An object's members have no order, and an answer must follow its request.
         only_here = not any(isinstance(member, list | tuple) for member in members.values())
         yield from sorted(found, key=lambda each: only_here and each.is_answer)
 
-    def _at(self, value: Any, path: _Path, time: float | None) -> Iterator[_Found]:
+    def at(self, value: Any, path: _Path, time: float | None) -> Iterator[_Found]:
         if isinstance(value, list | tuple):
             # Any list called `messages` may have been interned as it was parsed.
             for index, item in enumerate(message_values(value)):
-                yield from self._at(embedded_json(item), (*path, index), time)
+                yield from self.at(embedded_json(item), (*path, index), time)
         elif isinstance(value, str):
             yield from self._in_text(value, path, time)
         elif isinstance(value, dict):
@@ -142,7 +367,7 @@ class _WrapperSearch:
                 return
             reread = line.derived(partial(_characters, opening.start(), end))
             inner = Record(value, line.place, reread, time)
-            yield from _WrapperSearch(inner, self._collector)._at(value, (), time)
+            yield from _WrapperSearch(inner, self._collector).at(value, (), time)
         if not end and (error := native.refusal_in(text)):
             yield _Found(self._part(error, path, time), "native")
 
@@ -172,23 +397,27 @@ def _characters(start: int, end: int, text: bytes) -> bytes:
     return text.decode()[start:end].encode()
 
 
-def _with_earlier_pieces(record: Record, collector: Collector) -> Record | None:
-    """The record, with a line that Docker split made whole. None until its last piece."""
-    text, stream = text_at(record.value, "log"), text_at(record.value, "stream")
-    pieces = collector.state(_Pieces)
-    if stream and not text.endswith("\n") and len(utf8(text)) >= _DOCKER_PIECE:
-        pieces.setdefault(stream, (record.place, []))[1].append(text)
-        return None
-    if stream not in pieces:
-        return record
-    place, earlier = pieces.pop(stream)
-    # No one span of the file holds the whole line, so it cannot be read again.
-    return Record({**record.value, "log": "".join([*earlier, text])}, place, None)
+class _DockerLines(FileState):
+    """Docker logs a long line in pieces of 16 kB, of which only the last ends in a newline."""
 
+    def __init__(self) -> None:
+        self._pieces: dict[str, tuple[Place, list[str]]] = {}
+        """By stream: where an unfinished line began, and its pieces so far."""
 
-class _UsedFormats(set[str]):
-    """Those of a file's records."""
+    def joined(self, record: Record) -> Record | None:
+        """The record, with a line that was split made whole. None until its last piece."""
+        text, stream = text_at(record.value, "log"), text_at(record.value, "stream")
+        if stream and not text.endswith("\n") and len(utf8(text)) >= _DOCKER_PIECE:
+            self._pieces.setdefault(stream, (record.place, []))[1].append(text)
+            return None
+        if stream not in self._pieces:
+            return record
+        place, earlier = self._pieces.pop(stream)
+        # No one span of the file holds the whole line, so it cannot be read again.
+        return Record({**record.value, "log": "".join([*earlier, text])}, place, None)
 
-
-class _Pieces(dict[str, tuple[Place, list[str]]]):
-    """By stream: where an unfinished line began, and its pieces so far."""
+    def finish(self, collector: Collector) -> None:
+        pieces, self._pieces = self._pieces, {}
+        for place, texts in pieces.values():
+            line = utf8("".join(texts))
+            collector.damaged(place, "the log ends in the middle of this line", line)

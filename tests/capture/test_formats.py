@@ -32,7 +32,7 @@ def test_a_format_has_all_its_parts(row):
     reader = reader_of(row.name)
     assert isinstance(reader, Reader)
     assert row.keys or row.mark
-    assert (bool(reader.record), bool(reader.file)) == (bool(row.keys), bool(row.mark))
+    assert (bool(reader.read_record), bool(reader.read_file)) == (bool(row.keys), bool(row.mark))
     assert f"`{row.name}`" in (ROOT / "docs/captures.md").read_text("utf-8")
     assert row.name in (*FORMATS, "sse", "typescript-log"), (
         "it needs a writer, unless it holds no request"

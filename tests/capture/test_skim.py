@@ -10,7 +10,7 @@ from inspector.base.errors import InputError
 from inspector.base.json import loads
 from inspector.capture import skim
 from inspector.capture.calls import message_values
-from inspector.capture.json_stream import Cursor
+from inspector.capture.cursor import Cursor
 from inspector.capture.skim import Skimmer
 from inspector.protocol.pool import Pool
 from tests.cli.running import checked

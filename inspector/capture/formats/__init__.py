@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from inspector.capture.sources import Source
     from inspector.capture.streams import Stream
 
+    ReadFile = Callable[[Source, Stream, Collector], Iterator[None]]
+
 
 class Reader(NamedTuple):
-    record: "Callable[[Record, Collector], None] | None" = None
+    read_record: "Callable[[Record, Collector], None] | None" = None
     """Reads one JSON record."""
-    file: "Callable[[Source, Stream, Collector], Iterator[None]] | None" = None
+    read_file: "ReadFile | None" = None
     """Reads a file that is not JSON, yielding after each record."""
-    finish: "Callable[[Collector], None] | None" = None
-    """Called after the last record, and again if the file grows."""
 
 
 class Format(NamedTuple):
@@ -120,14 +120,15 @@ def opens_as_json(head: bytes) -> bool:
     return re.match(_OPENS_AS_JSON, head) is not None
 
 
-def file_format(head: bytes, forced: str | None) -> str | None:
-    """The format whose `Reader.file` reads this file. None for JSON records."""
+def file_reader(head: bytes, forced: str | None) -> "ReadFile | None":
+    """What reads a file that opens with `head`. None for JSON records."""
     if forced:
         reader = reader_of(forced)
-        return forced if reader.file and not (reader.record and opens_as_json(head)) else None
+        return None if reader.read_record and opens_as_json(head) else reader.read_file
     if opens_as_json(head):
         return None
-    return next((each.name for each in FORMATS if each.mark and re.search(each.mark, head)), None)
+    marked = (each.name for each in FORMATS if each.mark and re.search(each.mark, head))
+    return next((reader_of(name).read_file for name in marked), None)
 
 
 def format_with_keys(value: JsonObject) -> str | None:

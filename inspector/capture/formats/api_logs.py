@@ -125,6 +125,6 @@ def _read_stream(source: Source, stream: Stream, collector: Collector) -> Iterat
     yield
 
 
-BATCH_READER = Reader(record=_read_batch_row)
-BEDROCK_READER = Reader(record=_read_bedrock_row)
-SSE_READER = Reader(file=_read_stream)
+BATCH_READER = Reader(read_record=_read_batch_row)
+BEDROCK_READER = Reader(read_record=_read_bedrock_row)
+SSE_READER = Reader(read_file=_read_stream)

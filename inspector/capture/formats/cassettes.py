@@ -346,5 +346,5 @@ def _http_message(data: bytes) -> tuple[list[str], list[tuple[str, str]], bytes]
     return [*first.split(), "", ""][:2], headers, body
 
 
-VCR_READER = Reader(record=_read_json, file=_read_yaml)
-HTTPRR_READER = Reader(file=_read_httprr)
+VCR_READER = Reader(read_record=_read_json, read_file=_read_yaml)
+HTTPRR_READER = Reader(read_file=_read_httprr)

@@ -7,7 +7,14 @@ from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, dumps, object_at, objects_in, text_at
 from inspector.base.text import counted
 from inspector.capture.calls import Call, Record, seconds, status_code
-from inspector.capture.collector import RECORD_COMMAND, Collector, Link, LooseResponse, UnreadCalls
+from inspector.capture.collector import (
+    RECORD_COMMAND,
+    Collector,
+    FileState,
+    Link,
+    LooseResponse,
+    UnreadCalls,
+)
 from inspector.capture.formats import Reader
 from inspector.capture.http.response import error_body
 from inspector.protocol.exchange import Fidelity
@@ -45,23 +52,6 @@ def _read_row(record: Record, collector: Collector) -> None:
     collector.state(_Transcript).read(record, collector)
 
 
-def _finish(collector: Collector) -> None:
-    transcript = collector.state(_Transcript)
-    collector.seems = (
-        "this Claude Code transcript records no requests, which versions before 2.1.300 do not"
-    )
-    collector.advice = (
-        f"{transcript.unread_calls}. Update Claude Code, or run it under {RECORD_COMMAND}"
-    )
-    lacking = f"{collector.seems}. {collector.advice}"
-    collector.unread = lacking if transcript.unread_calls.calls and not collector.exchanges else ""
-    notes = collector.closing_notes
-    if unrecorded := transcript.unread_calls.calls:
-        notes["unrecorded"] = f"the request is not recorded for {counted(unrecorded, 'response')}"
-    if stand_ins := transcript.history.stand_ins:
-        notes["stand-ins"] = f"{counted(stand_ins, 'message')} could be compared only by hash"
-
-
 def _read_index_row(record: Record, collector: Collector) -> None:
     """The raw bodies that the index names are read as native files."""
     row = record.value
@@ -76,10 +66,10 @@ def _read_index_row(record: Record, collector: Collector) -> None:
     collector.links.append(link)
 
 
-class _Transcript:
+class _Transcript(FileState):
     def __init__(self) -> None:
-        self.history = _RebuiltHistory()
-        self.unread_calls = UnreadCalls()
+        self._history = _RebuiltHistory()
+        self._unread_calls = UnreadCalls()
         """Of the replies that have no request row."""
         self._shapes: dict[str, JsonObject] = {}
         self._answer_at: dict[str, int | None] = {}
@@ -93,11 +83,11 @@ class _Transcript:
             case "api-request-shape":
                 self._shapes[text_at(row, "shapeHash")] = object_at(row, "shape")
             case "api-request-blob":
-                self.history.add_blob(text_at(row, "hash"), object_at(row, "message"))
+                self._history.add_blob(text_at(row, "hash"), object_at(row, "message"))
             case "api-request":
                 self._request(record, collector)
             case "user":
-                self.history.add_user_row(object_at(row, "message").get("content"))
+                self._history.add_user_row(object_at(row, "message").get("content"))
             case "assistant" if row.get("isApiErrorMessage"):
                 blocks = objects_in(object_at(row, "message").get("content"))
                 text = " ".join(text_at(block, "text") for block in blocks)
@@ -109,11 +99,26 @@ class _Transcript:
                     record, collector, row.get("error"), object_at(row, "error").get("status")
                 )
 
+    def finish(self, collector: Collector) -> None:
+        collector.seems = (
+            "this Claude Code transcript records no requests, which versions before 2.1.300 do not"
+        )
+        collector.advice = (
+            f"{self._unread_calls}. Update Claude Code, or run it under {RECORD_COMMAND}"
+        )
+        notes = collector.closing_notes
+        if calls := self._unread_calls.calls:
+            notes["unrecorded"] = f"the request is not recorded for {counted(calls, 'response')}"
+            if not collector.exchanges:
+                collector.unread.append(f"{collector.seems}. {collector.advice}")
+        if stand_ins := self._history.stand_ins:
+            notes["stand-ins"] = f"{counted(stand_ins, 'message')} could be compared only by hash"
+
     def _request(self, record: Record, collector: Collector) -> None:
         row = record.value
         request_id = self._latest_request = text_at(row, "id")
         self._answer_at[request_id] = None
-        messages, incomplete = self.history.messages(row, collector.builder.pool)
+        messages, incomplete = self._history.messages(row, collector.builder.pool)
         shape = self._shapes.get(text_at(row, "shapeHash"))
         if shape is None:
             raise InputError("the request's system prompt and tools are not in the transcript")
@@ -140,21 +145,21 @@ class _Transcript:
         rows = self._replies.setdefault(reply_id, {})
         rows[index if isinstance(index, int) else len(rows)] = objects_in(message.get("content"))
         content = [block for position in sorted(rows) for block in rows[position]]
-        self.history.add_reply(reply_id, content)
+        self._history.add_reply(reply_id, content)
         request_id = text_at(row, "requestRef")
         if request_id in self._answer_at:
             self._answer(record, collector, request_id, {**message, "content": content}, 200)
         elif message.get("model") != "<synthetic>":
-            self.unread_calls.reply(message.get("content"))
+            self._unread_calls.reply(message.get("content"))
             if is_new:
-                self.unread_calls.calls += 1
-                self.unread_calls.report(message.get("input_transformations"))
+                self._unread_calls.calls += 1
+                self._unread_calls.report(message.get("input_transformations"))
 
     def _error(self, record: Record, collector: Collector, error: Any, status: Any) -> None:
         body = error_body(error)
         request_id = text_at(record.value, "requestRef") or self._latest_request
         if request_id not in self._answer_at:
-            self.unread_calls.error(record.place, text_at(body.get("error"), "message"))
+            self._unread_calls.error(record.place, text_at(body.get("error"), "message"))
         elif (at := self._answer_at[request_id]) is None or not collector.answers[
             at
         ].response.reply:
@@ -278,5 +283,5 @@ def _marked(holder: Any, path: list[Any], marker: Any, pool: Pool) -> Any:
     return holder
 
 
-TRANSCRIPT_READER = Reader(record=_read_row, finish=_finish)
-INDEX_READER = Reader(record=_read_index_row)
+TRANSCRIPT_READER = Reader(read_record=_read_row)
+INDEX_READER = Reader(read_record=_read_index_row)

@@ -220,4 +220,4 @@ def _uri(path: Path | None) -> str:
     return f"{path.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
 
 
-READER = Reader(record=_read_record, file=_read_database)
+READER = Reader(read_record=_read_record, read_file=_read_database)

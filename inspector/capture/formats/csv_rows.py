@@ -7,10 +7,10 @@ from functools import partial
 
 from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, dumps
-from inspector.capture import records
 from inspector.capture.calls import Record, embedded_json
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
+from inspector.capture.records import read_record
 from inspector.capture.sources import FILE_CHANGED, Source
 from inspector.capture.streams import MAX_RECORD, Stream
 from inspector.protocol.exchange import Place
@@ -23,9 +23,9 @@ def _read_rows(source: Source, stream: Stream, collector: Collector) -> Iterator
         place = Place(source.name, str(line))
         reread = partial(_row_again, source, line) if source.repeatable else None
         with collector.reading(place):
-            records.read_record(Record(row, place, reread), collector)
+            read_record(Record(row, place, reread), collector)
         yield
-    records.finish(collector)
+    collector.finish()
 
 
 def _rows(stream: Stream) -> Iterator[tuple[int, JsonObject]]:
@@ -59,4 +59,4 @@ def _row_again(source: Source, wanted: int) -> bytes:
     raise InputError(FILE_CHANGED)
 
 
-READER = Reader(file=_read_rows)
+READER = Reader(read_file=_read_rows)

@@ -176,4 +176,4 @@ def _ansi_character(match: re.Match[str]) -> str:
     return chr(int(code[1:], 16)) if len(code) > 1 else _CONTROLS.get(code, match[0])
 
 
-READER = Reader(file=_read_paste)
+READER = Reader(read_file=_read_paste)

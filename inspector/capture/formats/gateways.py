@@ -6,7 +6,7 @@ from typing import Any
 from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, object_at, objects_in, text_at
 from inspector.capture.calls import Call, Record, embedded_json, seconds, status_code
-from inspector.capture.collector import OTHER_TRAFFIC, Collector
+from inspector.capture.collector import OTHER_TRAFFIC, Collector, FileState
 from inspector.capture.formats import Reader
 from inspector.capture.http import chat
 from inspector.capture.http.response import error_body
@@ -136,7 +136,7 @@ def _answer(row: JsonObject) -> tuple[int | None, JsonObject | None]:
     return None, response if "content" in response else None
 
 
-class _TranslatedHistory:
+class _TranslatedHistory(FileState):
     """Works on each distinct message once, however many requests repeat it."""
 
     def __init__(self) -> None:
@@ -159,5 +159,5 @@ class _TranslatedHistory:
         return self._translated[run]
 
 
-HELICONE_READER = Reader(record=_read_helicone_row)
-LITELLM_READER = Reader(record=_read_litellm_row)
+HELICONE_READER = Reader(read_record=_read_helicone_row)
+LITELLM_READER = Reader(read_record=_read_litellm_row)

@@ -72,5 +72,5 @@ def _read_trace_line(record: Record, collector: Collector) -> None:
     collector.add(native.http_call(record, CLAUDE_TRACE))
 
 
-HAR_READER = Reader(record=_read_entry)
-CLAUDE_TRACE_READER = Reader(record=_read_trace_line)
+HAR_READER = Reader(read_record=_read_entry)
+CLAUDE_TRACE_READER = Reader(read_record=_read_trace_line)

@@ -218,4 +218,4 @@ def _scalar(tag: bytes, payload: bytes) -> Any:
     raise InputError(_DAMAGED)
 
 
-READER = Reader(file=_read_flows)
+READER = Reader(read_file=_read_flows)

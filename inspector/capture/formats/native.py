@@ -21,10 +21,10 @@ from inspector.capture.calls import (
     status_code,
 )
 from inspector.capture.collector import Collector
+from inspector.capture.cursor import member_bytes
 from inspector.capture.formats import Reader
 from inspector.capture.http.events import from_base64
 from inspector.capture.http.response import error_body
-from inspector.capture.json_stream import member_bytes
 from inspector.capture.order import file_keys, name_key
 from inspector.protocol.answer import find_pasted_error, read_error
 from inspector.protocol.exchange import (
@@ -54,6 +54,7 @@ _AGENT_KEYS = ("user_agent", "http_user_agent")
 _SETTINGS = ("model", "max_tokens", "anthropic_version", "modelId", "inferenceConfig")
 _HOLDS_REQUEST = re.compile(r'"(?:messages|request)\\*"')
 _INNER_ENVELOPE = re.compile(r'"(?:request|request_body|body|call_type|schemaType)"\s*:')
+_LONGEST_PASTE = 64 << 10
 
 
 def is_record(value: JsonObject) -> bool:
@@ -163,8 +164,9 @@ def add_loose_answer(call: Call, collector: Collector) -> None:
         )
 
 
-def read_pasted_error(text: str, place: Place, collector: Collector) -> bool:
-    """Take text as the API's error, if that is what it is and not a damaged record."""
+def read_pasted_error(line: bytes, place: Place, collector: Collector) -> bool:
+    """Take a line as the API's error, if that is what it is and not a damaged record."""
+    text = line.decode("utf-8", "replace") if len(line) < _LONGEST_PASTE else ""
     if not _pasted_error(text):
         return False
     call = Call(place=place, fidelity=NATIVE, body=None, response=error_body(text))
@@ -197,7 +199,7 @@ def _check_version(version: Any) -> None:
 def _bare(record: Record, collector: Collector) -> Call:
     call = Call(place=record.place, fidelity=NATIVE, body=record.value, record=record.reread)
     call.time = record.time
-    call.wire, call.keys = record.reread, collector.state(_FileKeys).of(collector.name)
+    call.wire, call.keys = record.reread, file_keys(collector.name)
     if "response" in record.value or "timestamp" in record.value:
         # A logger put its own fields beside the body's.
         extra = (
@@ -211,16 +213,6 @@ def _bare(record: Record, collector: Collector) -> Call:
         body = {key: item for key, item in record.value.items() if key not in extra}
         return replace(envelope(record, "request"), body=body, wire=None)
     return call
-
-
-class _FileKeys:
-    """Made once, for all the bodies of a file."""
-
-    keys: tuple[Any, ...] = ()
-
-    def of(self, name: str) -> tuple[Any, ...]:
-        self.keys = self.keys or file_keys(name)
-        return self.keys
 
 
 def envelope(record: Record, key: str) -> Call:
@@ -355,4 +347,4 @@ def _as_written(call: Call, record: Record) -> Call:
     return call
 
 
-READER = Reader(record=_read)
+READER = Reader(read_record=_read)

@@ -78,7 +78,7 @@ def _read_typescript_log(source: Source, stream: Stream, collector: Collector) -
         else:
             unread_calls.calls += 1
         yield
-    collector.unread = (
+    collector.unread.append(
         "this is the TypeScript SDK's debug log, which leaves the messages out. "
         f"{unread_calls}. Run the program under {RECORD_COMMAND}"
     )
@@ -254,5 +254,5 @@ def _object(keys: Iterable[Any], nodes: list[ast.expr]) -> dict[str, Any]:
     return {str(key): value for key, value in pairs if value is not _ABSENT}
 
 
-PYTHON_READER = Reader(file=_read_python_log)
-TYPESCRIPT_READER = Reader(file=_read_typescript_log)
+PYTHON_READER = Reader(read_file=_read_python_log)
+TYPESCRIPT_READER = Reader(read_file=_read_typescript_log)

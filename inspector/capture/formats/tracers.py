@@ -5,6 +5,7 @@ never judged: without `system`, `tools` or signatures, a broken session would pa
 """
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from inspector.capture.collector import (
     RECORD_COMMAND,
     UNKNOWN_RECORD,
     Collector,
+    FileState,
     UnreadCalls,
 )
 from inspector.capture.formats import Reader
@@ -53,7 +55,28 @@ _CHAT_OPERATIONS = ("", "chat", "text_completion", "generate_content")
 _FAILED = (2, "STATUS_CODE_ERROR")
 
 
-class _Spans:
+class _PartialCalls(FileState):
+    """Those of which a tracer did not log the whole request."""
+
+    def __init__(self) -> None:
+        self._by_tracer: defaultdict[str, UnreadCalls] = defaultdict(UnreadCalls)
+
+    def add(self, tracer: str, call: Call) -> None:
+        unread_calls = self._by_tracer[tracer]
+        unread_calls.calls += 1
+        unread_calls.reply(object_at(call.response).get("content"))
+        unread_calls.error(call.place, text_at(object_at(call.response, "error"), "message"))
+
+    def finish(self, collector: Collector) -> None:
+        for tracer, unread_calls in self._by_tracer.items():
+            some = f"for {counted(unread_calls.calls, 'call')}, " if collector.exchanges else ""
+            collector.unread.append(
+                f"{some}this {tracer} export holds no whole request, with its system prompt, tools "
+                f"and signatures. {unread_calls}. Run the program under {RECORD_COMMAND}"
+            )
+
+
+class _Spans(FileState):
     """Two instrumentations often trace one call, each span inside the other's."""
 
     def __init__(self) -> None:
@@ -64,6 +87,13 @@ class _Spans:
 
     def is_read(self, span_id: str, parent_id: str) -> bool:
         return span_id in self.read or span_id in self.parents_of_read or parent_id in self.read
+
+    def finish(self, collector: Collector) -> None:
+        left = _PartialCalls()
+        for span_id, (parent_id, call) in self.partial.items():
+            if not self.is_read(span_id, parent_id) and parent_id not in self.partial:
+                left.add("OpenTelemetry", call)
+        left.finish(collector)
 
 
 def _read_span(record: Record, collector: Collector) -> None:
@@ -93,14 +123,6 @@ def _read_span(record: Record, collector: Collector) -> None:
         spans.read.add(span_id)
         spans.parents_of_read.add(parent_id)
         collector.add_request(call)
-
-
-def _finish_spans(collector: Collector) -> None:
-    spans, unread_calls = collector.state(_Spans), UnreadCalls()
-    for span_id, (parent_id, call) in spans.partial.items():
-        if not spans.is_read(span_id, parent_id) and parent_id not in spans.partial:
-            _count(call, unread_calls)
-    _report_partial("OpenTelemetry", unread_calls, collector)
 
 
 def _attributes(listed: Any) -> JsonObject:
@@ -175,7 +197,7 @@ def _read_run(record: Record, collector: Collector) -> None:
         call.headers = {"user-agent": f"langchain-anthropic/{version}"}
     _note_error(call, text_at(run, "error"))
     if call.body is None:
-        _count(call, collector.state(UnreadCalls))
+        collector.state(_PartialCalls).add("LangSmith", call)
     else:
         collector.add_request(call)
 
@@ -225,7 +247,7 @@ def _read_observation(record: Record, collector: Collector) -> None:
         parsed = {key: embedded_json(value) for key, value in settings.items()}
         collector.add(replace(call, body={"model": row.get("model"), **parsed, **sent}))
     else:
-        _count(call, collector.state(UnreadCalls))
+        collector.state(_PartialCalls).add("Langfuse", call)
 
 
 def _is_claude(model: str, provider: Any) -> bool:
@@ -240,30 +262,6 @@ def _note_error(call: Call, text: str) -> None:
         call.status = status_of(call.response)
 
 
-def _count(call: Call, unread_calls: UnreadCalls) -> None:
-    unread_calls.calls += 1
-    unread_calls.reply(object_at(call.response).get("content"))
-    unread_calls.error(call.place, text_at(object_at(call.response, "error"), "message"))
-
-
-def _report_partial(tracer: str, unread_calls: UnreadCalls, collector: Collector) -> None:
-    lacking = f"for {counted(unread_calls.calls, 'call')}, " if collector.exchanges else ""
-    collector.unread = (
-        f"{lacking}this {tracer} export holds no whole request, with its system prompt, tools and "
-        f"signatures. {unread_calls}. Run the program under {RECORD_COMMAND}"
-        if unread_calls.calls
-        else ""
-    )
-
-
-def _finish_runs(collector: Collector) -> None:
-    _report_partial("LangSmith", collector.state(UnreadCalls), collector)
-
-
-def _finish_observations(collector: Collector) -> None:
-    _report_partial("Langfuse", collector.state(UnreadCalls), collector)
-
-
-OTLP_READER = Reader(record=_read_span, finish=_finish_spans)
-LANGSMITH_READER = Reader(record=_read_run, finish=_finish_runs)
-LANGFUSE_READER = Reader(record=_read_langfuse, finish=_finish_observations)
+OTLP_READER = Reader(read_record=_read_span)
+LANGSMITH_READER = Reader(read_record=_read_run)
+LANGFUSE_READER = Reader(read_record=_read_langfuse)

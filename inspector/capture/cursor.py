@@ -23,6 +23,7 @@ _QUOTE, _NEWLINE = b'"\n'
 _FIRST_KEY = re.compile(rb'\{\s{0,80}"[^"]{0,80}"')
 _BETWEEN = re.compile(rb"[,\s]*")
 _GUESSES = 8
+_LONGEST_INDENT = 256
 _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 T = TypeVar("T")
@@ -178,6 +179,24 @@ class Cursor:
         while (first := self.skip_blanks()) not in (b"}", b""):
             self.advance(1 if first in b",:" else self.value_length() or 1)
         self.advance(len(first))
+
+    def skip_indented(self) -> None:
+        """From the end of a pretty-printed object's first line, to the next line indented less."""
+        members = 0
+        while self.peek(1):
+            self.advance(1)
+            length = self.line_length()
+            opening = self.peek(min(length, _LONGEST_INDENT))
+            text = opening.lstrip()
+            indent = len(opening) - len(text)
+            members = members or indent
+            if text and indent < max(members, 1):
+                if text.startswith(b"{"):
+                    return
+                if text.startswith(b"}") and members:
+                    self.advance(indent + 1)
+                    return
+            self.advance(length)
 
     def _string_end(self, at: int) -> int:
         while True:
