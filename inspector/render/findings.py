@@ -11,6 +11,7 @@ from inspector.findings.finding import Breaks, Finding
 from inspector.findings.looks import Look
 from inspector.insights.frameworks import advise
 from inspector.insights.source_search import FindingSource, SourceLine
+from inspector.protocol.causes import Cause
 from inspector.render.lines import (
     Line,
     Role,
@@ -39,6 +40,10 @@ _UNSAID_LOOKS: tuple[Look, ...] = (
     "plain text",
     "block type",
 )
+_LOOK_IN_NAME: dict[Cause, Look] = {
+    Cause.REMINDER_STRIPPED: "reminder",
+    Cause.COMPACTION_SUMMARY: "summary",
+}
 _MOST_ROWS = 14
 _MOST_MESSAGES = 4
 _MOST_CHANGED_ROWS = 3
@@ -146,7 +151,7 @@ def _entry_lines(
 def look_words(finding: Finding) -> str:
     """Such as `a clock`. Empty where it would add nothing."""
     look = finding.looks_like
-    is_said = look in _UNSAID_LOOKS or look in finding.cause
+    is_said = look in _UNSAID_LOOKS or look == _LOOK_IN_NAME.get(finding.cause)
     return "" if is_said else f"{_ARTICLES.get(look, 'a')} {look}"
 
 
