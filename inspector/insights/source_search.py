@@ -245,6 +245,9 @@ def _phrases(finding: Finding) -> dict[str, float]:
 
     Whoever wrote a text that was removed did not remove it, so only what was written counts.
     """
+    # No program wrote a stand-in.
+    if finding.verdict.exchange.fidelity.redacted:
+        return {}
     removed = "\n".join(e.old_text for e in finding.edits if e.is_trim or e.kind == "cut")
     # A reminder that the newest turn holds again is written, by the code that fails to store it.
     is_reminder = any(edit.reminders for edit in finding.edits)

@@ -126,3 +126,12 @@ def test_an_edit_that_the_old_model_did_not_check_is_said_to_be_no_new_one(tmp_p
         session.system += " Be brief."
         session.turns(1).write(tmp_path / f"{seed}.jsonl")
     assert "made on claude-opus-4-8, where it is not checked" in reply(tmp_path)
+
+
+@pytest.mark.parametrize("command", ["check", "report"])
+def test_no_line_of_source_is_blamed_for_a_stand_in(tmp_path, command):
+    run("redact", SAMPLES["trimmed_result"], "-o", tmp_path / "r.jsonl")
+    (source := tmp_path / "src").mkdir()
+    (source / "agent.py").write_text('log("redacted clock counter")')
+    out = run(command, tmp_path / "r.jsonl", "--source", source).out
+    assert "No line" in out and "agent.py" not in out
