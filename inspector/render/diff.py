@@ -14,7 +14,7 @@ from inspector.findings.looks import text_of
 from inspector.protocol.normal import THINKING_TYPES
 from inspector.protocol.request import Message
 from inspector.render.cells import ByteColumn, HexColumn, Side, TextColumn, carets, offset_label
-from inspector.render.lines import LazyLines, Line, Role, Span, cropped
+from inspector.render.lines import Line, Role, Span, cropped
 
 WITHHELD = "content withheld"
 
@@ -84,7 +84,7 @@ class _DiffRow(Struct, frozen=True):
     folds_unchanged: bool = False
 
 
-class DiffRows(LazyLines):
+class DiffRows:
     """No row is wider than the options allow, and each is drawn only when it is asked for."""
 
     def __init__(self, diff: Diff, options: DiffOptions) -> None:
@@ -104,6 +104,9 @@ class DiffRows(LazyLines):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def __iter__(self) -> Iterator[Line]:
+        return map(self.line, range(len(self)))
 
     def line(self, row: int) -> Line:
         return cropped(self._rows[row].draw(), self._width)

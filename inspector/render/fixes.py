@@ -188,7 +188,7 @@ def change_lines(diff: Diff, width: int, *, carets: bool, most: int | None = Non
     """Only what differs, in at most so many rows."""
     rows = DiffRows(diff, DiffOptions(width=width, side_by_side=False, context=0, carets=carets))
     shown = rows.essentials()
-    lines = [rows[index] for index in shown[:most]]
+    lines = [rows.line(index) for index in shown[:most]]
     if hidden := len(shown) - len(lines):
         lines.append([Span(f"… and {counted(hidden, 'more row')}", "muted")])
     return lines

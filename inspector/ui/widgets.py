@@ -4,9 +4,10 @@ The status line, the summary, the tabs and the footer.
 """
 
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, overload
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -18,7 +19,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from inspector.render.lines import LazyLines, Line, Role, cropped, plain_text
+from inspector.render.lines import Line, Role, cropped, plain_text
 from inspector.ui import keys
 from inspector.ui.theme import styles_of
 
@@ -41,6 +42,42 @@ _MARGIN = 2
 
 
 T = TypeVar("T")
+
+
+class LazyLines(Sequence[Line]):
+    @abstractmethod
+    def line(self, row: int) -> Line: ...
+
+    def path(self, row: int) -> str:
+        """Where in the capture a row comes from, safe to show. Empty for no particular place."""
+        return ""
+
+    def value(self, row: int) -> str:
+        """What a row stands for, whole and masked, as it would be copied."""
+        return plain_text(self.line(row)).strip()
+
+    def fold(self, row: int) -> str:
+        """The key of the fold that a row opens or lies in. Empty where there is none."""
+        return ""
+
+    def row_of_fold(self, key: str) -> int | None:
+        return next((row for row in range(len(self)) if self.fold(row) == key), None)
+
+    def matches(self, row: int, pattern: re.Pattern[str]) -> bool:
+        return pattern.search(plain_text(self.line(row))) is not None
+
+    def find(self, pattern: re.Pattern[str], row: int, step: int) -> int | None:
+        """The next row that matches, going round from the other end and last to `row` itself."""
+        rows = ((row + distance * step) % len(self) for distance in range(1, len(self) + 1))
+        return next((each for each in rows if self.matches(each, pattern)), None)
+
+    @overload
+    def __getitem__(self, index: int) -> Line: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Line]: ...
+    def __getitem__(self, index: int | slice) -> Line | list[Line]:
+        rows = range(len(self))[index]
+        return self.line(rows) if isinstance(rows, int) else list(map(self.line, rows))
 
 
 class LineView(ScrollView, can_focus=True, inherit_bindings=False):

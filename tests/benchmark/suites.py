@@ -3,6 +3,7 @@
 import random
 import time
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from inspector.capture.load import from_records
@@ -179,7 +180,7 @@ def diffs(folder, seed):
 def _first_screen_of_diff(before, after):
     started = time.perf_counter()
     rows = DiffRows(diff_requests(before, after), DiffOptions(width=160))
-    rows[:45]
+    list(islice(rows, 45))
     return time.perf_counter() - started
 
 

@@ -92,7 +92,7 @@ def test_rows_tell_their_paths_changes_and_folds():
     paths = ["messages.4.content.0.content", "messages.11", "stream"]
     assert [rows.path(index) for index in rows.changes] == paths
     assert rows.edits == rows.changes[:1]
-    assert plain_text(rows[1]) == "▸ messages.0–3  4 messages unchanged"
+    assert plain_text(rows.line(1)) == "▸ messages.0–3  4 messages unchanged"
     assert "+" not in "".join(drawn(diff)[: rows.changes[0]])
     assert "    @0 Fix the build." in drawn(diff, opened=frozenset({rows.fold(1)}))
 

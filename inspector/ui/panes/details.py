@@ -20,11 +20,11 @@ from inspector.protocol.exchange import Exchange
 from inspector.render.cells import HexColumn, Side, TextColumn, offset_label
 from inspector.render.check import why_lines
 from inspector.render.diff import DiffOptions, DiffRows
-from inspector.render.lines import LazyLines, Line, Span, cropped, plain_text, wrap_all
+from inspector.render.lines import Line, Span, cropped, plain_text, wrap_all
 from inspector.ui import keys
 from inspector.ui.background import reason
 from inspector.ui.panes.selection import FoldingPane, Pane, Selection, sentences
-from inspector.ui.widgets import DrawnLines
+from inspector.ui.widgets import DrawnLines, LazyLines
 
 _LABEL = 12
 _LONGEST = 300
@@ -105,6 +105,10 @@ def _sent(time: float | None) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+class _DiffLines(DiffRows, LazyLines):
+    """A diff's rows, which the app can also search and copy."""
+
+
 class DiffPane(FoldingPane):
     BINDINGS: ClassVar[list[BindingType]] = [*keys.DIFF, *keys.FOLDING]
     CAPTURED = (*FoldingPane.CAPTURED, "plain")
@@ -138,10 +142,10 @@ class DiffPane(FoldingPane):
             )
         withheld = selection.verdict.exchange.fidelity.redacted
         options = replace(self._options, width=width, carets=self.app.no_color, withheld=withheld)
-        return DiffRows(diff, options)
+        return _DiffLines(diff, options)
 
     def first_row(self, rows: LazyLines) -> int:
-        return next(iter(rows.edits or rows.changes), 0) if isinstance(rows, DiffRows) else 0
+        return next(iter(rows.edits or rows.changes), 0) if isinstance(rows, _DiffLines) else 0
 
     def forget(self) -> None:
         self._options = replace(self._options, opened=frozenset())
@@ -153,7 +157,7 @@ class DiffPane(FoldingPane):
         self._options = replace(self._options, opened=self._options.opened ^ {key})
 
     def action_change(self, step: int) -> None:
-        changes = self.rows.changes if isinstance(self.rows, DiffRows) else []
+        changes = self.rows.changes if isinstance(self.rows, _DiffLines) else []
         ahead = [row for row in changes[::step] if (row - self.cursor) * step > 0]
         if changes:
             self.reveal((ahead or changes[::step])[0])
@@ -173,11 +177,11 @@ class DiffPane(FoldingPane):
 
     def _restyle(self, **changes: object) -> None:
         """The cursor stays with its change, wherever that ends up."""
-        changes_now = self.rows.changes if isinstance(self.rows, DiffRows) else []
+        changes_now = self.rows.changes if isinstance(self.rows, _DiffLines) else []
         passed = sum(row <= self.cursor for row in changes_now)
 
         def choose_row(rows: LazyLines) -> int:
-            return [0, *rows.changes][: passed + 1][-1] if isinstance(rows, DiffRows) else 0
+            return [0, *rows.changes][: passed + 1][-1] if isinstance(rows, _DiffLines) else 0
 
         self._options = replace(self._options, **changes)
         self.lay_out(choose_row)

@@ -20,11 +20,12 @@ from inspector.findings.finding import Finding
 from inspector.protocol.normal import THINKING_TYPES
 from inspector.protocol.request import Message, tool_name
 from inspector.render.diff import WITHHELD
-from inspector.render.lines import LazyLines, Line, Role, Span, cells, plain_text, wrap
+from inspector.render.lines import Line, Role, Span, cells, plain_text, wrap
 from inspector.render.verdicts import GLYPHS, CellState, origin_grade, states
 from inspector.ui import keys
 from inspector.ui.panes.selection import FoldingPane, Selection
 from inspector.ui.request_index import block_label, block_text, json_text
+from inspector.ui.widgets import LazyLines
 
 _WORDS: dict[int, str] = {
     CellState.KEPT: "kept",

@@ -10,10 +10,10 @@ from textual import work
 from textual.message import Message
 
 from inspector.engine.verdict import Verdict
-from inspector.render.lines import LazyLines, Role, Span, wrap_all
+from inspector.render.lines import Role, Span, wrap_all
 from inspector.ui.background import reason, started
 from inspector.ui.request_index import RequestIndex
-from inspector.ui.widgets import DrawnLines, LineView
+from inspector.ui.widgets import DrawnLines, LazyLines, LineView
 
 RowChooser = Callable[[LazyLines], int | None]
 """Picks the row for the cursor, once the rows are there."""

@@ -20,12 +20,12 @@ from inspector.engine.verdict import Verdict
 from inspector.findings.finding import WORST_FIRST, Breaks
 from inspector.insights.cost import request_cost
 from inspector.render.insights import money
-from inspector.render.lines import LazyLines, Line, Role, Span, cropped, plain_text
+from inspector.render.lines import Line, Role, Span, cropped, plain_text
 from inspector.render.tables import told_apart
 from inspector.render.verdicts import GLYPHS, CellState, predicted, recorded, states
 from inspector.ui import keys
 from inspector.ui.request_index import RequestIndex, Simulation, opening, turn_summary
-from inspector.ui.widgets import LineView
+from inspector.ui.widgets import LazyLines, LineView
 
 MARK = "◆"
 

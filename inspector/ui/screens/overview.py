@@ -27,7 +27,7 @@ from inspector.render.insights import (
     readiness_lines,
     spend_table,
 )
-from inspector.render.lines import LazyLines, Line, Span, cells, plain_text, wrap, wrap_all
+from inspector.render.lines import Line, Span, cells, plain_text, wrap, wrap_all
 from inspector.render.tables import Column, Table, table_lines
 from inspector.render.verdicts import conclusion_line
 from inspector.ui import keys
@@ -35,7 +35,7 @@ from inspector.ui.open_capture import OpenCapture, plain_line
 from inspector.ui.panes.selection import Pane, Selection
 from inspector.ui.request_index import RequestIndex, opening
 from inspector.ui.screens.tabbed import TabbedScreen
-from inspector.ui.widgets import DrawnLines, KeyBar, Tabs
+from inspector.ui.widgets import DrawnLines, KeyBar, LazyLines, Tabs
 
 _MOST_PROBLEMS = 200
 _LONGEST_OPENING = 60

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from inspector.base.text import preview
-from inspector.render.lines import LazyLines, Span, cells, plain_text
+from inspector.render.lines import Span, cells, plain_text
 from inspector.ui import keys
 from inspector.ui.background import in_background
 from inspector.ui.open_capture import OpenCapture
@@ -21,6 +21,7 @@ from inspector.ui.widgets import (
     DrawnLines,
     Item,
     KeyBar,
+    LazyLines,
     LineView,
     Tabs,
     WrappedText,
