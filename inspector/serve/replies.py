@@ -114,7 +114,6 @@ class Replies:
         self._latest_round = 0
         self.offered: dict[str, None] = {}
         """Every tool that a request has offered, in order."""
-        self.called: set[str] = set()
 
     def content(self, verdict: Verdict, stamp: str) -> list[JsonObject]:
         request = verdict.request
@@ -181,7 +180,6 @@ class Replies:
             tool, call_id = allowed[self._calls % len(allowed)], f"toolu_rehearsed_{stamp}_{index}"
             self._calls += 1
             self._round_of_call[call_id] = done + 1
-            self.called.add(tool.name)
             arguments = tool.arguments
             if arguments is None:
                 arguments = object_at(example(object_at(offered[tool.name], "input_schema")))

@@ -1,7 +1,6 @@
 """Puts a run together: a recording through the proxy, or a rehearsal against the offline API."""
 
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -124,8 +123,9 @@ class RehearsalRun(Run):
             file = resources.enter_context(closing(CaptureFile(path)))
             self._writer = CaptureWriter(file, Secrets(), console.say, rehearsed=True)
         self._script, self._account, self._checker = script, options.account, LiveChecker(options)
-        self._service = OfflineApi(script, self._checker, self._writer, console.say, self._judged)
-        self._first_request = self._last_request = 0.0
+        self._service = OfflineApi(
+            script, self._checker, self._writer, console.say, self._show_breaks
+        )
         self.variables = offline_variables(self.url, os.environ)
         self.opening = f"rehearsing on {self.url}" + (f", and recording to {path}" if path else "")
 
@@ -176,29 +176,28 @@ class RehearsalRun(Run):
         ]
 
     def _tools_left_out(self) -> Iterator[str]:
-        replies = self._service.replies
+        offered = self._service.replies.offered
         named = dict.fromkeys(tool.name for tool in self._script.tools)
-        if absent := [name for name in named if name not in replies.offered]:
+        if absent := [name for name in named if name not in offered]:
             yield f"Named, but never on offer as a tool that the agent runs: {_listed(absent)}."
-        if unnamed := [name for name in replies.offered if name not in named]:
+        if unnamed := [name for name in offered if name not in named]:
             yield f"On offer, and not called unless you name them with --tool: {_listed(unnamed)}."
 
     def _untested(self, answered: list[Verdict], diagnosis: Diagnosis) -> Iterator[str]:
-        if not self._service.replies.called:
+        if not any(each.exchange.reply and each.exchange.reply.calls for each in answered):
             yield "tool calls"
         if not any(map(_follows_up, answered)):
             yield "a second user turn"
         yield "limits that a longer run would reach (raise --rounds or --usage-scale)"
         met_a_clock = any(finding.looks_like == "clock" for finding in diagnosis.findings)
-        if self._last_request - self._first_request < _MINUTE and not met_a_clock:
+        times = [verdict.exchange.time or 0 for verdict in diagnosis.verdicts]
+        if max(times) - min(times) < _MINUTE and not met_a_clock:
             yield "a clock or a date that changes between requests"
         if not self._script.strict:
             yield "recovery from a binding 400 (--strict)"
         yield "server tools, overloads and cut streams"
 
-    def _judged(self, verdict: Verdict) -> None:
-        self._last_request = time.monotonic()
-        self._first_request = self._first_request or self._last_request
+    def _show_breaks(self, verdict: Verdict) -> None:
         console = self._console
         if not console.quiet and (
             lines := self._checker.breaks(verdict, console.width(), carets=not console.has_colour)
