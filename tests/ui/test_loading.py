@@ -60,7 +60,6 @@ async def test_rows_show_while_reading_which_can_be_stopped_and_resumed(tmp_path
 def test_a_late_first_failure_shows_before_all_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(background, "_MOST_PREVIEWED", 1)
     monkeypatch.setattr(background, "_rest_after", lambda started: -1)
-    monkeypatch.setattr(Loader, "bytes_read", 0)
     session = Session().turns(4)
     session.system += " It is 09:01."
     path, delivered = session.turns(4).write(tmp_path / "late.jsonl"), []
