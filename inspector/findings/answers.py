@@ -13,10 +13,12 @@ from inspector.engine.verdict import (
     REPLAYED,
     UNKNOWN,
     WHY,
+    Answered,
     Fate,
     Grade,
     Turn,
     Verdict,
+    last_link,
 )
 from inspector.findings.causes import causes
 from inspector.findings.edits import in_turns
@@ -289,8 +291,26 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
             "A block whose producing request is not proved fails, assuming it was valid when "
             "first seen."
         )
+    if any(map(_chain_rests_on_unproved, failing)):
+        yield (
+            "A block fails for the thinking ahead of it, assuming that an earlier block whose "
+            "producing request is not proved was valid when first seen."
+        )
     if any(block.grade is Grade.DEDUCED and not block.assumed for block in first_failures):
         yield "Without recorded answers, producing requests are deduced from the shared history."
+
+
+def _chain_rests_on_unproved(verdict: Verdict) -> bool:
+    """An earlier block that was failing all along was never a link, so it may go unmissed."""
+    if (end := verdict.fates.find(Fate.BROKEN_CHAIN)) < 0:
+        return False
+    neighbours = (
+        verdict.slots[end].block.predecessor,
+        last_link(verdict.slots, verdict.fates[:end]),
+    )
+    return any(
+        block and not block.proof and block.answered is not Answered.VALID for block in neighbours
+    )
 
 
 def _unseen(verdicts: Sequence[Verdict]) -> Iterator[str]:

@@ -98,3 +98,12 @@ def test_a_summary_of_all_but_the_newest_turn():
     assert analysis.guess(analysis.verdict(4)).number == 3
     named = [{"conversation_id": "a", "request": body} for body in session.bodies]
     assert only(named).cause == "compaction_summary"
+
+
+@pytest.mark.parametrize(("first_line", "is_assumed"), [(0, False), (1, True), (2, True)])
+def test_a_gap_that_rests_on_an_unproved_block_says_so(first_line, is_assumed):
+    session = Session().turns(3)
+    session.strip_thinking(3)
+    diagnosis = diagnosed(session.turns(1).bodies[first_line:])
+    assert diagnosis.verdicts[-1].outcome == "dropped"
+    assert any("fails for the thinking ahead" in note for note in diagnosis.notes) is is_assumed
