@@ -137,7 +137,7 @@ def as_json(diagnosis: Diagnosis, conclusion: Conclusion | None = None) -> JsonO
     return {
         "schema": SCHEMA,
         "exit_code": int(conclusion.status),
-        "conclusion": conclusion_result(conclusion),
+        "conclusion": _conclusion(conclusion),
         "requests": request_results(diagnosis),
         "findings": finding_results(diagnosis),
         "notes": diagnosis.notes,
@@ -149,7 +149,7 @@ def as_json(diagnosis: Diagnosis, conclusion: Conclusion | None = None) -> JsonO
     }
 
 
-def conclusion_result(conclusion: Conclusion) -> ConclusionResult:
+def _conclusion(conclusion: Conclusion) -> ConclusionResult:
     counts = conclusion.tally
     return ConclusionResult(
         standing=conclusion.standing.value,

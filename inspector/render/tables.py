@@ -6,7 +6,7 @@ from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from inspector.base.sequences import shared_prefix
-from inspector.render.lines import Line, Span, cells, cropped
+from inspector.render.lines import Line, Span, cells, cropped, plain_text
 
 _GAP = Span("  ")
 _NARROWEST = 22
@@ -58,9 +58,10 @@ class Grid:
         """`draw` gives the cell of a column that is shown, from its index and its width."""
         line: Line = []
         for at, width in self.widths.items():
-            cell = cropped(draw(at, width), width)
-            padding = Span(" " * (width - sum(cells(span.text) for span in cell)))
-            line += (_GAP, padding, *cell) if self._columns[at].numeric else (_GAP, *cell, padding)
+            cell = draw(at, width)
+            if self._columns[at].numeric:
+                cell = [Span(" " * (width - cells(plain_text(cell)))), *cell]
+            line += (_GAP, *cropped(cell, width, pad=True))
         return line[1:]
 
 
