@@ -95,6 +95,44 @@ _TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
 _DEEPEST = MAX_NESTING + 4
 
 
+class _Walk:
+    def __init__(self, names: Pseudonyms, texts: Texts) -> None:
+        self._names, self._text = names, texts.text
+        self._string_rules: dict[str, Callable[[str], str]] = {
+            "term": names.term,
+            "word": names.word,
+            "model": names.model,
+            "beta": names.beta,
+            "signature": names.signature,
+            "path": names.path,
+            "error": redact_error,
+        }
+
+    def value(self, value: Any, rule: str = "prompt", field: str = "", depth: int = 0) -> Any:
+        if isinstance(value, str):
+            return self._string_rules.get(rule, self._text)(value)
+        if depth > _DEEPEST:
+            raise InputError(TOO_DEEP)
+        if isinstance(value, dict):
+            return self.object(value, _TABLES.get(rule, {}), depth)
+        if isinstance(value, list):
+            return [self.value(item, rule, field, depth + 1) for item in value]
+        if isinstance(value, bool):
+            return self._names.flag(value, field) if rule == "data" else value
+        if isinstance(value, int | float):
+            stays = rule == "count" or (rule == "flag" and value in (0, 1))
+            return value if stays else self._names.number(value)
+        return None if value is None else self._text(str(value))
+
+    def object(self, value: JsonObject, fields: Fields, depth: int = 0) -> JsonObject:
+        return {
+            key if key in fields else self._names.word(key): self.value(
+                item, fields.get(key, "data"), key, depth + 1
+            )
+            for key, item in value.items()
+        }
+
+
 def redacted_exchanges(diagnosis: Diagnosis) -> Iterator[Exchange]:
     """In send order. `place` is the original's, and is never written."""
     return map(_Redaction(diagnosis).exchange, _with_conversation_ids(diagnosis))
@@ -125,22 +163,14 @@ class _Redaction:
         self._names = names = Pseudonyms(key, diagnosis.analysis.options.catalog)
         for copy, original in _damaged_signatures(diagnosis):
             names.note_damaged_copy(copy, original)
-        self._text = Texts(key, {finding.looks_like for finding in diagnosis.findings}).text
-        self._string_rules: dict[str, Callable[[str], str]] = {
-            "term": names.term,
-            "word": names.word,
-            "model": names.model,
-            "beta": names.beta,
-            "signature": names.signature,
-            "path": names.path,
-            "error": redact_error,
-        }
+        walk = _Walk(names, Texts(key, {each.looks_like for each in diagnosis.findings}))
+        self._walk = walk
         # These are interned, so the repeated history is redacted once.
         recent = lru_cache(maxsize=_RECENT_PARTS)
-        self._message = recent(lambda message: Message(self._value(message.value)))
-        self._system = recent(lambda system: System(self._value(system.value)))
-        self._tools = recent(lambda tools: Toolset(self._value(tools.value)))
-        self._params = recent(lambda spelling: self._object(loads(spelling), _PARAMETERS))
+        self._message = recent(lambda message: Message(walk.value(message.value)))
+        self._system = recent(lambda system: System(walk.value(system.value)))
+        self._tools = recent(lambda tools: Toolset(walk.value(tools.value)))
+        self._params = recent(lambda spelling: walk.object(loads(spelling), _PARAMETERS))
 
     def exchange(self, exchange: Exchange) -> Exchange:
         names, betas = self._names, exchange.betas
@@ -179,32 +209,8 @@ class _Redaction:
         if DIAGNOSTIC in sent:
             headers[DIAGNOSTIC] = self._names.diagnostic(sent[DIAGNOSTIC])
         reply = self._message(response.reply) if response.reply else None
-        body = self._object(response.body | ({"content": None} if reply else {}), _ANSWER)
+        body = self._walk.object(response.body | ({"content": None} if reply else {}), _ANSWER)
         return Response(response.status, headers, body, reply, response.complete)
-
-    def _value(self, value: Any, rule: str = "prompt", field: str = "", depth: int = 0) -> Any:
-        if isinstance(value, str):
-            return self._string_rules.get(rule, self._text)(value)
-        if depth > _DEEPEST:
-            raise InputError(TOO_DEEP)
-        if isinstance(value, dict):
-            return self._object(value, _TABLES.get(rule, {}), depth)
-        if isinstance(value, list):
-            return [self._value(item, rule, field, depth + 1) for item in value]
-        if isinstance(value, bool):
-            return self._names.flag(value, field) if rule == "data" else value
-        if isinstance(value, int | float):
-            stays = rule == "count" or (rule == "flag" and value in (0, 1))
-            return value if stays else self._names.number(value)
-        return None if value is None else self._text(str(value))
-
-    def _object(self, value: JsonObject, fields: Fields, depth: int = 0) -> JsonObject:
-        return {
-            key if key in fields else self._names.word(key): self._value(
-                item, fields.get(key, "data"), key, depth + 1
-            )
-            for key, item in value.items()
-        }
 
 
 @lru_cache(maxsize=16)
