@@ -6,7 +6,6 @@ import tomllib
 import pytest
 
 from inspector.fixes.library import fix_named
-from inspector.fixes.ranking import RankedFix
 from inspector.insights.frameworks import advise, frameworks
 from inspector.render.lines import plain_text
 from inspector.ui.panes.fix_choices import Details
@@ -188,7 +187,7 @@ def test_a_cure_is_printed_also_where_no_request_fails(tmp_path):
 
 def test_the_app_shows_and_copies_the_cure():
     findings = diagnosed(sent_by(LANGCHAIN, cleared())).findings
-    details = Details(inapplicable=RankedFix(fix=fix_named("context-editing")), findings=findings)
+    details = Details(lambda *_: [], [fix_named("context-editing")], findings)
     assert "In LangChain" in map(plain_text, details.lines("python", 80, False))
     assert details.code("python") == CURE.rstrip()
 

@@ -156,7 +156,7 @@ async def test_a_repair_is_of_the_captured_request_after_a_fix_has_added_one():
     session.messages[:5] = [user("A summary.")]
     async with opened(session.turns(2), 5) as tab:
         await tab.press("A")
-        tab.app.pane.show(tab.app.pane._stack.diagnosis, 7)
+        tab.app.pane.show(tab.app.pane._entry.whatif.original, 7)
         await tab.settle()
         await tab.press("s")
         assert "\nRequest 6 " in tab.text("details")

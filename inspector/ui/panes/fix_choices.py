@@ -1,167 +1,288 @@
-"""What the list in the Fixes tab offers, and the details of each choice."""
+"""What the list in the Fixes tab offers: each choice, its details, and the dialog that it opens."""
 
-import json
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
-from threading import Lock
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import astuple
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 from textual.widgets import Input, Label
 from textual.worker import get_current_worker
 
 from inspector.base.errors import InputError
-from inspector.base.files import check_output
-from inspector.base.json import loads
-from inspector.base.text import safe
+from inspector.base.text import counted, preview
+from inspector.diff.model import Diff, Stretch
+from inspector.diff.requests import diff_requests
 from inspector.engine.verdict import Verdict
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
+from inspector.fixes.library import FixOrAuto
 from inspector.fixes.library.cuts import cut_points
 from inspector.fixes.library.remove_text import Passage, passages, remove_text
-from inspector.fixes.ranking import RankedFix
-from inspector.fixes.repair import Repair, Strategy, repair
-from inspector.fixes.whatif import NotApplicableError, WhatIf
+from inspector.fixes.ranking import RankedFix, Ranker
+from inspector.fixes.repair import Repair, Strategy, repair, strategies_worth_trying
+from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf, counterparts
 from inspector.insights.frameworks import Language
 from inspector.protocol.request import Request
-from inspector.render.fixes import CodeSample, code_samples, repair_lines, sample_lines
+from inspector.render.diff import WITHHELD, turn_words
+from inspector.render.fixes import (
+    change_lines,
+    code_samples,
+    condition_lines,
+    repair_lines,
+    result_lines,
+    sample_lines,
+    score_line,
+    score_words,
+)
 from inspector.render.lines import Line, Span, wrap_all
 from inspector.ui.background import reason
-from inspector.ui.dialogs import Dialog, SaveDialog
-from inspector.ui.panes.fix_stack import (
-    Preview,
-    StackEntry,
-    action_row,
-    cut_row,
-    fix_row,
-    inapplicable_lines,
-    passage_row,
-    preview_lines,
-)
+from inspector.ui.dialogs import Dialog
 from inspector.ui.widgets import LineView
 
-if TYPE_CHECKING:
-    from inspector.ui.app import InspectorApp
-
-Action = Literal["applied", "everything", "cut", "remove", "repair", "restore"]
-Choice = RankedFix | Action
-
-_TITLES: dict[Action, str] = {
-    "applied": "What is applied so far",
-    "everything": "Fix everything",
-    "cut": "Place a cut…",
-    "remove": "Remove text…",
-    "repair": "Repair request {number}, to send now",
-    "restore": "Repair it, with the edit undone",
-}
-_ABOUT = {
-    "cut": "Cut the turns ahead of any turn of this request, and see what follows. "
-    "Fixes then stack on the cut.",
-    "remove": "Remove a secret or injected text everywhere, with all thinking after its first "
-    "appearance, and list the tool calls made since. A repair then removes it too.",
-}
+_MOST_DIFF_ROWS = 300
+_MOST_NEW_MESSAGES = 3
+_LONGEST_NEW_MESSAGE = 400
+_RESTORE = "Repair it, with the edit undone"
+_ABOUT_A_CUT = (
+    "Cut the turns ahead of any turn of this request, and see what follows. "
+    "Fixes then stack on the cut."
+)
+_ABOUT_REMOVAL = (
+    "Remove a secret or injected text everywhere, with all thinking after its first "
+    "appearance, and list the tool calls made since. A repair then removes it too."
+)
 _NOT_SIMULATED = "A repair starts from the capture. Of the what-if, only removed text counts."
-_STRATEGIES: dict[str, Strategy] = {"repair": "auto", "restore": "restore"}
 
 
-T = TypeVar("T")
+class StackEntry:
+    """One state of the stack of fixes."""
+
+    def __init__(self, whatif: WhatIf, removed: Sequence[str] = ()) -> None:
+        self.whatif, self.removed = whatif, removed
+        self.is_saved = False
+        self._last: tuple[FixOrAuto, WhatIf] | None = None
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker(self.whatif)
+
+    def verdict(self, number: int) -> Verdict:
+        """Undoing a fix that added requests can leave `number` past the end."""
+        verdicts = self.whatif.diagnosis.verdicts
+        return verdicts[min(number, len(verdicts)) - 1]
+
+    def captured_number(self, number: int) -> int:
+        """For a request that a fix added, that of the captured one after it."""
+        return self.whatif.whole.captured[self.verdict(number).number - 1].number
+
+    def findings_near(self, number: int) -> list[Finding]:
+        """Those of this request first, then the other breaks from here on, then earlier ones."""
+        diagnosis, here = self.whatif.diagnosis, self.verdict(number).number
+        breaks = [finding for finding in diagnosis.findings if finding.is_break]
+        own = [f for f in diagnosis.findings_at(here) if f.is_break or f.blocks]
+        return list(dict.fromkeys([*own, *sorted(breaks, key=lambda f: f.request < here)]))
+
+    def then(self, fix: FixOrAuto) -> WhatIf | str:
+        """With one more fix, or why that does not apply. Slow, unless it was just previewed."""
+        start = self.whatif
+        if self._last is None or self._last[0] != fix:
+            try:
+                self._last = fix, start.then(fix)
+            except NotApplicableError as why:
+                return str(why)
+        if self._last[1] is start:
+            return (
+                "Nothing is known to fail." if start.passes else "No rewrite of the requests helps."
+            )
+        # The app shows all of it, so it is judged whole here, off the event loop.
+        return self._last[1].judged_whole()
 
 
 class Details(Struct, frozen=True):
-    """One of the fields is set, and with a repair maybe `text` too."""
-
-    preview: Preview | None = None
-    ranked: RankedFix | None = None
-    """Beside `preview`, where that is of one fix."""
-    repair: Repair | None = None
-    inapplicable: RankedFix | None = None
-    text: str = ""
+    words: Callable[[int, bool], list[Line]]
+    """For a width, and whether changes need carets."""
+    fixes: Sequence[Fix] = ()
+    """Those whose code follows."""
     findings: Sequence[Finding] = ()
     """Those of the conversation, which say what framework the code is for."""
+    repair: Repair | None = None
+
+    @classmethod
+    def note(cls, text: str) -> "Details":
+        return cls(lambda width, _: wrap_all([[Span(text, "muted")]], width))
 
     def lines(self, language: Language, width: int, carets: bool) -> list[Line]:
-        samples = (each for samples in self._samples(language) for each in samples)
-        code = wrap_all(sample_lines(samples, width), width, hanging=4)
-        if self.preview:
-            return preview_lines(self.preview, self.ranked, width, carets) + code
-        if self.repair:
-            restore = f"“{_TITLES['restore']}”"
-            lines = repair_lines(self.repair, width, carets=carets, how_to_restore=restore)
-            return wrap_all([[Span(self.text, "muted")]] if self.text else [], width) + lines
-        if self.inapplicable:
-            return inapplicable_lines(self.inapplicable, width) + code
-        return wrap_all([[Span(self.text, "muted")]], width)
+        samples = [s for fix in self.fixes for s in code_samples(fix, self.findings, language)]
+        return self.words(width, carets) + wrap_all(sample_lines(samples, width), width, hanging=4)
 
     def code(self, language: Language) -> str:
         """For each fix its own code where that is shown, and else the framework's."""
-        return "\n\n".join(dict.fromkeys(each[-1].code for each in self._samples(language)))
-
-    def _samples(self, language: Language) -> list[list[CodeSample]]:
-        fixes = [each.fix for each in self.preview.added] if self.preview else []
-        fixes += [self.inapplicable.fix] if self.inapplicable else []
-        return [code_samples(fix, self.findings, language) for fix in fixes]
+        codes = (code_samples(fix, self.findings, language)[-1].code for fix in self.fixes)
+        return "\n\n".join(dict.fromkeys(codes))
 
 
-def choices(
-    entry: StackEntry, number: int, ranked: list[RankedFix], *, removing: bool
-) -> list[Choice]:
-    """Only those that concern this request. `removing` says that text is being removed."""
-    whatif = entry.whatif
-    captured = whatif.original.analysis.verdict(entry.captured_number(number))
-    found: list[Choice] = ["applied"] if whatif.applied else []
-    found += ranked
-    found += [] if whatif.passes else ["everything"]
-    if not captured.exchange.fidelity.redacted:
-        found += ["repair"] if captured.fails or not captured.is_fully_judged or removing else []
-        found += ["restore"] if captured.fails and _can_restore(whatif.original, captured) else []
-    found += ["cut"] if cut_points(entry.verdict(number)) else []
-    return [*found, "remove"]
-
-
-def _can_restore(capture: Diagnosis, verdict: Verdict) -> bool:
-    """Only an edit can be undone. Trying it would mean judging the whole capture again."""
-    found = capture.findings_at(verdict.number)
-    return bool(verdict.baseline) and any(each.is_break and each.against for each in found)
-
-
-def choice_row(choice: Choice, number: int, key: str) -> Line:
-    if isinstance(choice, str):
-        return action_row(_TITLES[choice].format(number=number), key)
-    return fix_row(choice)
-
-
-def work_out(
-    choice: Choice, entry: StackEntry, number: int, near: int, removed: list[str]
-) -> Details:
+class Choice(Struct, frozen=True):
+    title: str
+    details: Callable[[], Details]
     """Slow."""
-    original = entry.whatif.original
-    conversation = original.analysis.verdict(entry.captured_number(number)).conversation
-    findings = [each for each in original.findings if each.conversation == conversation]
-    try:
-        if isinstance(choice, RankedFix):
-            if not choice.helps:
-                return Details(inapplicable=choice, findings=findings)
-            return Details(
-                preview=entry.preview(choice.fix, near), ranked=choice, findings=findings
-            )
-        if choice == "everything":
-            return Details(preview=entry.preview(None, near), findings=findings)
-        if choice == "applied":
-            return Details(preview=entry.review(entry.captured_number(number)), findings=findings)
-        if choice in _STRATEGIES:
-            original, number = entry.whatif.original, entry.captured_number(number)
-            done = repair(original, number, _STRATEGIES[choice], remove=removed)
-            return Details(repair=done, text=_NOT_SIMULATED if entry.whatif.applied else "")
-    except (InputError, NotApplicableError) as reason:
-        text = str(reason).removesuffix(".")
-        return Details(text=f"{text[:1].upper()}{text[1:]}.")
-    return Details(text=_ABOUT[choice])
+    remark: Sequence[Span] = ()
+    key: str = ""
+    """The id of the binding that leads to it."""
+    fix: Fix | None = None
+    action: str = ""
+    """What choosing it does, where that is not to apply `fix`."""
+
+
+class Offer:
+    """The choices that concern one request and one finding. Going through them is slow."""
+
+    def __init__(self, entry: StackEntry, number: int, finding: Finding | None) -> None:
+        self._entry, self._number, self._finding = entry, number, finding
+        self._near = finding.request if finding else number
+        self._captured = entry.captured_number(number)
+        self._original = original = entry.whatif.original
+        conversation = original.analysis.verdict(self._captured).conversation
+        self._findings = [each for each in original.findings if each.conversation == conversation]
+
+    def __iter__(self) -> Iterator[Choice]:
+        entry, number = self._entry, self._captured
+        if entry.whatif.applied:
+            yield Choice("What is applied so far", self._review)
+        if self._finding:
+            worker = get_current_worker()
+            tried = takewhile(lambda _: not worker.is_cancelled, entry.ranker.tried(self._finding))
+            yield from map(self._of_fix, entry.ranker.ranked(self._finding, tried).choices)
+        if not entry.whatif.passes:
+            details = partial(self._preview, "auto")
+            yield Choice("Fix everything", details, key="fixes.everything", action="everything")
+        strategies = strategies_worth_trying(self._original, number, removing=bool(entry.removed))
+        if "auto" in strategies:
+            title = f"Repair request {number}, to send now"
+            yield Choice(title, partial(self._repair, "auto"), key="fixes.repair", action="save")
+        if "restore" in strategies:
+            yield Choice(_RESTORE, partial(self._repair, "restore"), action="save")
+        if cut_points(entry.verdict(self._number)):
+            details = partial(Details.note, _ABOUT_A_CUT)
+            yield Choice("Place a cut…", details, key="fixes.cut", action="cut")
+        details = partial(Details.note, _ABOUT_REMOVAL)
+        yield Choice("Remove text…", details, key="fixes.remove", action="remove")
+
+    def _of_fix(self, ranked: RankedFix) -> Choice:
+        fix = ranked.fix
+        if ranked.helps:
+            details = partial(self._preview, fix, ranked)
+            return Choice(fix.title, details, score_line(ranked), fix=fix)
+        remark, why = "The cure; not tried", "This capture is too short to try it."
+        if ranked.is_blocked:
+            remark, why = "Cannot be used here", ranked.why_not
+        lines = [[Span(why, "warning")], [Span(fix.summary)]]
+        said = Details(lambda width, _: wrap_all(lines, width, hanging=2), [fix], self._findings)
+        return Choice(fix.title, lambda: said, [Span(remark, "muted")])
+
+    def _review(self) -> Details:
+        whatif = self._entry.whatif
+        return self._compared(self._original, whatif, whatif.applied, self._captured, None)
+
+    def _preview(self, fix: FixOrAuto, ranked: RankedFix | None = None) -> Details:
+        start, whatif = self._entry.whatif, self._entry.then(fix)
+        if isinstance(whatif, str):
+            return _refusal(whatif)
+        added = whatif.applied[len(start.applied) :]
+        return self._compared(start.diagnosis, whatif, added, self._near, ranked)
+
+    def _compared(
+        self,
+        start: Diagnosis,
+        whatif: WhatIf,
+        added: Sequence[Applied],
+        near: int,
+        ranked: RankedFix | None,
+    ) -> Details:
+        """What `added` makes of `start`, and of the first request it changes from `near` on."""
+        number, diff = _first_change(start, whatif.diagnosis, near)
+        lines = [_score_line(ranked)] if ranked else []
+        lines += _new_message_lines(number, diff) if diff else []
+        for applied in added:
+            name = [] if ranked else [Span(f"{applied.fix.name}: ", "good")]
+            lines.append([*name, Span(applied.fix.summary)])
+            lines += condition_lines(applied.betas, applied.stand_ins, applied.warnings)
+        lines += result_lines(whatif)
+
+        def words(width: int, carets: bool) -> list[Line]:
+            rows = wrap_all(lines, width, hanging=2)
+            if diff is None:
+                rows += [[], [Span(f"Request {number} is rewritten: {WITHHELD}", "muted")]]
+            elif diff.differences:
+                rows += [[], [Span(f"Request {number}, rewritten", "title")]]
+                rows += change_lines(diff, width, carets=carets, most=_MOST_DIFF_ROWS)
+            return rows
+
+        return Details(words, [each.fix for each in added], self._findings)
+
+    def _repair(self, strategy: Strategy) -> Details:
+        try:
+            done = repair(self._original, self._captured, strategy, remove=self._entry.removed)
+        except InputError as error:
+            return _refusal(str(error))
+        notes = [[Span(_NOT_SIMULATED, "muted")]] if self._entry.whatif.applied else []
+
+        def words(width: int, carets: bool) -> list[Line]:
+            lines = repair_lines(done, width, carets=carets, how_to_restore=f"“{_RESTORE}”")
+            return wrap_all(notes, width) + lines
+
+        return Details(words, repair=done)
+
+
+def _refusal(why: str) -> Details:
+    return Details.note(f"{why[:1].upper()}{why[1:].removesuffix('.')}.")
+
+
+def _first_change(start: Diagnosis, rewritten: Diagnosis, near: int) -> tuple[int, Diff | None]:
+    """The request's number, and its diff, which is withheld for a redacted capture."""
+    changed = [
+        (before, after)
+        for before, after in counterparts(start, rewritten)
+        if astuple(before.request) != astuple(after.request)
+    ]
+    if not changed:
+        return near, Diff(())
+    old, new = next((pair for pair in changed if pair[0].number >= near), changed[0])
+    diff = None if old.exchange.fidelity.redacted else diff_requests(old.request, new.request)
+    return old.number, diff
+
+
+def _score_line(ranked: RankedFix) -> Line:
+    lost = ranked.effect.lost_elsewhere
+    others = f"Other findings cost {counted(lost, 'block')}, with or without it." if lost else ""
+    return [Span(score_words(ranked), "title"), Span(f" {others}", "muted")]
+
+
+def _new_message_lines(number: int, diff: Diff) -> list[Line]:
+    """What a fix adds to the conversation comes first: a small screen shows little else."""
+    stretches = (each for each in diff.entries if isinstance(each, Stretch))
+    new = [
+        (index, each.messages[index])
+        for each in stretches
+        if each.kind == "inserted" and each.messages
+        for index in each.indices
+    ]
+    # More than a few is a history put back, which the diff shows better.
+    if len(new) > _MOST_NEW_MESSAGES:
+        return []
+    return [
+        line
+        for index, message in new
+        for line in (
+            [Span(f"Request {number} gains a message, at messages.{index}:", "title")],
+            [Span(f"+ {turn_words(message, _LONGEST_NEW_MESSAGE)}", "added")],
+        )
+    ]
 
 
 class CutDialog(Dialog[int]):
@@ -178,13 +299,19 @@ class CutDialog(Dialog[int]):
             yield LineView()
 
     def on_mount(self) -> None:
-        rows = [cut_row(self._verdict, at, count) for count, at in enumerate(self._points, 1)]
+        rows = [self._row(at, count) for count, at in enumerate(self._points, 1)]
         view = self.query_one(LineView)
         view.styles.max_height = len(rows)
         view.show(lambda _: rows)
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         self.dismiss(self._points[event.row])
+
+    def _row(self, index: int, dropped: int) -> Line:
+        message = self._verdict.request.messages[index]
+        gist = WITHHELD if self._verdict.exchange.fidelity.redacted else turn_words(message, 80)
+        path, cuts = f"messages.{index}", f"cuts {counted(dropped, 'turn')}"
+        return [Span(f"{path:<14}", "path"), Span(f"{cuts:<15}", "muted"), Span(gist)]
 
 
 class _PasteInput(Input):
@@ -246,83 +373,6 @@ class TextDialog(Dialog[tuple[Fix, str]]):
     def _list(self, found: list[Passage], text: str) -> None:
         self._found = found
         nothing = "No line holds it." if text else "Nothing here looks like a credential."
-        rows = list(map(passage_row, found)) or [[Span(nothing, "muted")]]
+        rows = [[Span(f"{f.path:<14}", "path"), Span(preview(f.shown, 200))] for f in found]
         for view in self.query(LineView):
-            view.show(lambda _: rows)
-
-
-class Jobs:
-    """One at a time, since they share caches. A new job cancels the last of its kind."""
-
-    def __init__(self, owner: Widget) -> None:
-        self._owner = owner
-        self._turn = Lock()
-
-    def start(self, kind: str, work: Callable[[], T], done: Callable[[T], None]) -> None:
-        job = partial(self._run, work, done)
-        self._owner.run_worker(
-            job, kind, kind, description=kind, exit_on_error=False, exclusive=True, thread=True
-        )
-
-    def cancel(self, *kinds: str) -> None:
-        for kind in kinds:
-            self._owner.workers.cancel_group(self._owner, kind)
-
-    def _run(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
-        worker = get_current_worker()
-        with self._turn:
-            if worker.is_cancelled:
-                return
-            try:
-                result = work()
-            except Exception as error:
-                self._owner.notify(reason(error), severity="warning", markup=False)
-                raise
-        if not worker.is_cancelled:
-            # It can also be cancelled while the call waits for the event loop.
-            self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
-
-
-def is_cancelled() -> bool:
-    return get_current_worker().is_cancelled
-
-
-async def copy_json(app: "InspectorApp", data: bytes) -> None:
-    """In ASCII, since copying spells invisible characters out, and that would be an edit."""
-    await app.copy(json.dumps(loads(data)))
-
-
-def offer_save(
-    app: "InspectorApp",
-    jobs: Jobs,
-    whatif: WhatIf,
-    repair: Repair | None,
-    opened: Sequence[str | Path],
-    saved: Callable[[], None],
-) -> None:
-    """Of the repair if there is one, else of the what-if. No file of the capture is written."""
-    write: Callable[..., None]
-    if repair:
-        title, name = "Save the repaired body", f"request-{repair.captured.number}-repaired.json"
-        write = repair.save
-    elif whatif.applied:
-        title, name = "Save the what-if", "what-if.jsonl"
-        write = whatif.save
-    else:
-        app.say("Apply a fix first, or choose a repair.", "warning")
-        return
-    inputs = [*opened, *{each.exchange.place.file for each in whatif.original.verdicts}]
-
-    def save(answer: tuple[Path, bool] | None) -> None:
-        if answer:
-            path, force = answer
-            job = partial(write, path, inputs=inputs, force=force)
-
-            def done(_: None) -> None:
-                saved()
-                app.announce(f"Saved {safe(str(path.absolute()))}")
-
-            jobs.start("save", job, done)
-
-    check = partial(check_output, inputs=inputs, force=True)
-    app.push_screen(SaveDialog(title, name, check), save)
+            view.show(lambda _: rows or [[Span(nothing, "muted")]])

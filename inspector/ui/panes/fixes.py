@@ -1,49 +1,81 @@
 """Lists the fixes for a finding, previews the one under the cursor, and stacks those chosen."""
 
+import json
+from collections.abc import Callable
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from threading import Lock
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
+from textual.widget import Widget
+from textual.worker import get_current_worker
 
+from inspector.base.files import check_output
+from inspector.base.json import loads
+from inspector.base.text import safe
 from inspector.capture.native_writer import masked_lines
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
 from inspector.fixes.fix import Fix
+from inspector.fixes.library import FixOrAuto
 from inspector.fixes.library.cuts import cut, cut_points
-from inspector.fixes.ranking import RankedFix
 from inspector.fixes.whatif import WhatIf
 from inspector.insights.frameworks import Language
-from inspector.render.fixes import LANGUAGES
+from inspector.render.findings import finding_heading
+from inspector.render.fixes import LANGUAGES, standing_line
 from inspector.render.lines import Line, Span
 from inspector.ui import keys
-from inspector.ui.panes.fix_choices import (
-    Choice,
-    CutDialog,
-    Details,
-    Jobs,
-    TextDialog,
-    choice_row,
-    choices,
-    copy_json,
-    is_cancelled,
-    offer_save,
-    work_out,
-)
-from inspector.ui.panes.fix_stack import StackEntry, WhatIfStack, heading_line
+from inspector.ui.background import reason
+from inspector.ui.dialogs import SaveDialog
+from inspector.ui.panes.fix_choices import Choice, CutDialog, Details, Offer, StackEntry, TextDialog
 from inspector.ui.widgets import LineView
 
 if TYPE_CHECKING:
     from inspector.ui.app import InspectorApp
 
+T = TypeVar("T")
+
+_TITLE_WIDTH = 33
 _SIDE_BY_SIDE_FROM = 150
 _LIST_SHARE = 0.4
 _FEWEST_ROWS = 2
-_WORKING = Details(text="Replaying the session…")
+_WORKING = Details.note("Replaying the session…")
+
+
+class _Jobs:
+    """One at a time, since they share caches. A new job cancels the last of its kind."""
+
+    def __init__(self, owner: Widget) -> None:
+        self._owner = owner
+        self._turn = Lock()
+
+    def start(self, kind: str, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        job = partial(self._run, work, done)
+        self._owner.run_worker(
+            job, kind, kind, description=kind, exit_on_error=False, exclusive=True, thread=True
+        )
+
+    def cancel(self, *kinds: str) -> None:
+        for kind in kinds:
+            self._owner.workers.cancel_group(self._owner, kind)
+
+    def _run(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        worker = get_current_worker()
+        with self._turn:
+            if worker.is_cancelled:
+                return
+            try:
+                result = work()
+            except Exception as error:
+                self._owner.notify(reason(error), severity="warning", markup=False)
+                raise
+        if not worker.is_cancelled:
+            # It can also be cancelled while the call waits for the event loop.
+            self._owner.app.call_from_thread(lambda: None if worker.is_cancelled else done(result))
 
 
 class _HeadingRow(LineView, can_focus=False):
@@ -79,8 +111,10 @@ class FixesPane(Vertical, can_focus=True):
         super().__init__(id=id, classes=classes)
         self.inputs: list[str | Path] = []
         """The files of the capture, which are never written."""
-        self._jobs = Jobs(self)
-        self._stack: WhatIfStack | None = None
+        self._jobs = _Jobs(self)
+        self._stack: list[StackEntry] = []
+        self._at = 0
+        """The entry that is shown. Those after it were undone."""
         self._number = 0
         self._is_stale = False
         self._findings: list[Finding] = []
@@ -88,8 +122,6 @@ class FixesPane(Vertical, can_focus=True):
         self._choices: list[Choice] = []
         self._details = _WORKING
         self._language: Language = "python"
-        self._removals: dict[Fix, str] = {}
-        self._saved: list[WhatIf] = []
 
     def compose(self) -> ComposeResult:
         yield _HeadingRow(id="heading")
@@ -102,11 +134,11 @@ class FixesPane(Vertical, can_focus=True):
 
         `number` counts the requests of the what-if while there is one, since a fix may add some.
         """
-        if self._stack is None or self._stack.diagnosis is not diagnosis:
-            if self._stack and self._entry.whatif.applied:
+        if not self._stack or self._entry.whatif.original is not diagnosis:
+            if self._at:
                 self.post_message(self.Simulated(None, ""))
             self._jobs.cancel("apply")
-            self._stack, self._number = WhatIfStack(diagnosis), 0
+            self._stack, self._at, self._number = [StackEntry(WhatIf.of(diagnosis))], 0, 0
         if number != self._number:
             self._number = number
             self._reload()
@@ -115,22 +147,11 @@ class FixesPane(Vertical, can_focus=True):
 
     @property
     def _entry(self) -> StackEntry:
-        assert self._stack
-        return self._stack.entry
-
-    @property
-    def _finding(self) -> Finding | None:
-        return self._findings[self._cause] if self._findings else None
-
-    @property
-    def _removed(self) -> list[str]:
-        fixes = (applied.fix for applied in self._entry.whatif.applied)
-        return [self._removals[fix] for fix in fixes if fix in self._removals]
+        return self._stack[self._at]
 
     @property
     def is_unsaved(self) -> bool:
-        whatif = self._entry.whatif if self._stack else None
-        return whatif is not None and bool(whatif.applied) and whatif not in self._saved
+        return bool(self._at) and not self._entry.is_saved
 
     def _view(self, name: str) -> LineView:
         return self.query_one(f"#{name}", LineView)
@@ -141,41 +162,37 @@ class FixesPane(Vertical, can_focus=True):
         self._is_stale = not (self.is_mounted and self.size.width and self._stack)
         if self._is_stale:
             return
-        entry = self._entry
-        self._findings, self._cause = entry.findings_near(self._number), cause
-        heading = heading_line(entry.whatif, self._findings, cause)
+        self._findings, self._cause = self._entry.findings_near(self._number), cause
+        heading = self._heading()
         self._view("heading").show(lambda _: [heading])
         self._choices = []
         self._view("choices").show(lambda _: [[Span("Trying each fix…", "muted")]])
         self._describe(_WORKING)
-        finding, number, removing = self._finding, self._number, bool(self._removed)
-        self._jobs.start(
-            "rank",
-            lambda: choices(entry, number, _rank(entry, finding), removing=removing),
-            self._list,
-        )
+        offer = Offer(self._entry, self._number, self._findings[cause] if self._findings else None)
+        self._jobs.start("rank", lambda: list(offer), self._list)
         self.refresh_bindings()
 
-    def _list(self, found: list[Choice]) -> None:
-        self._choices = found
-        self._view("choices").show(self._rows)
+    def _heading(self) -> Line:
+        line = [Span("SIMULATED ", "warning")] if self._at else []
+        if not self._findings:
+            return [*line, *standing_line(self._entry.whatif)]
+        if len(self._findings) > 1:
+            line.append(Span(f"{self._cause + 1}/{len(self._findings)} ", "muted"))
+        return [*line, *finding_heading(self._findings[self._cause])]
+
+    def _list(self, choices: list[Choice]) -> None:
+        self._choices = choices
+        self._view("choices").show(lambda _: list(map(self._row, choices)))
         self._fit()
         self._look_at(0)
 
-    def _rows(self, _: int) -> list[Line]:
-        number = self._entry.captured_number(self._number)
-        return [choice_row(choice, number, self._key_for(choice)) for choice in self._choices]
-
-    def _key_for(self, choice: Choice) -> str:
-        has_key = choice in ("everything", "cut", "remove", "repair")
-        return self.app.key_for(f"fixes.{choice}") if has_key else ""
+    def _row(self, choice: Choice) -> Line:
+        key = [Span(self.app.key_for(choice.key), "path")] if choice.key else []
+        return [Span(f"{choice.title:<{_TITLE_WIDTH}} "), *choice.remark, *key]
 
     def _look_at(self, row: int) -> None:
-        entry, finding = self._entry, self._finding
-        near = finding.request if finding else self._number
         self._describe(_WORKING)
-        job = partial(work_out, self._choices[row], entry, self._number, near, self._removed)
-        self._jobs.start("details", job, self._describe)
+        self._jobs.start("details", self._choices[row].details, self._describe)
 
     def _describe(self, details: Details, keep_place: bool = False) -> None:
         self._details = details
@@ -211,59 +228,52 @@ class FixesPane(Vertical, can_focus=True):
 
     async def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         event.stop()
-        choice = self._choices[self._view("choices").cursor] if self._choices else "applied"
-        if isinstance(choice, RankedFix):
-            if choice.helps:
-                self._apply(choice.fix)
-        elif choice in ("repair", "restore"):
-            self.action_save()
-        elif choice != "applied":
-            await self.run_action(choice)
+        if not self._choices:
+            return
+        choice = self._choices[self._view("choices").cursor]
+        if choice.fix:
+            self._apply(choice.fix)
+        elif choice.action:
+            await self.run_action(choice.action)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if self._stack is None:
+        if not self._stack:
             return False
         if action == "move":
-            return self._stack.can_move(1 if parameters == (1,) else -1)
+            return 0 <= self._at + (1 if parameters == (1,) else -1) < len(self._stack)
         if action in ("reset", "copy_whatif"):
-            return bool(self._entry.whatif.applied)
+            return bool(self._at)
         return action != "cause" or len(self._findings) > 1
 
-    def _apply(self, fix: Fix | None) -> None:
+    def _apply(self, fix: FixOrAuto, *removed: str) -> None:
+        """`removed` is the text that the fix removes, if it is that one."""
         entry = self._entry
+
+        def push(result: WhatIf | str) -> None:
+            if isinstance(result, str):
+                self.app.say(result, "warning")
+                self._reload(self._cause)
+            else:
+                self._stack[self._at + 1 :] = [StackEntry(result, (*entry.removed, *removed))]
+                self.action_move(1)
+
         self._jobs.cancel("rank", "details")
         self._describe(_WORKING)
-        self._jobs.start("apply", partial(entry.then, fix), self._applied)
-
-    def _applied(self, result: WhatIf | str) -> None:
-        assert self._stack
-        if isinstance(result, str):
-            self.app.say(result, "warning")
-            self._reload(self._cause)
-        else:
-            self._stack.push(result)
-            self._announce()
-
-    def _announce(self) -> None:
-        self._jobs.cancel("apply")
-        whatif = self._entry.whatif
-        self.post_message(
-            self.Simulated(whatif.diagnosis if whatif.applied else None, whatif.label)
-        )
-        self._reload()
+        self._jobs.start("apply", partial(entry.then, fix), push)
 
     def action_everything(self) -> None:
-        self._apply(None)
+        self._apply("auto")
 
     def action_move(self, steps: int) -> None:
-        assert self._stack
-        self._stack.move(steps)
-        self._announce()
+        """Back to undo, forward to redo."""
+        self._jobs.cancel("apply")
+        self._at = max(0, min(self._at + steps, len(self._stack) - 1))
+        whatif = self._entry.whatif
+        self.post_message(self.Simulated(whatif.diagnosis if self._at else None, whatif.label))
+        self._reload()
 
     def action_reset(self) -> None:
-        assert self._stack
-        self._stack.rewind()
-        self._announce()
+        self.action_move(-self._at)
 
     def action_cause(self) -> None:
         self._reload((self._cause + 1) % len(self._findings))
@@ -276,8 +286,9 @@ class FixesPane(Vertical, can_focus=True):
         self._describe(self._details, keep_place=True)
 
     def action_repair(self) -> None:
-        if "repair" in self._choices:
-            self._view("choices").move_to(self._choices.index("repair"))
+        bindings = [choice.key for choice in self._choices]
+        if "fixes.repair" in bindings:
+            self._view("choices").move_to(bindings.index("fixes.repair"))
         elif self._choices and self._entry.verdict(self._number).exchange.fidelity.redacted:
             self.app.say("A redacted capture cannot be repaired: open the original.")
         elif self._choices:
@@ -298,36 +309,49 @@ class FixesPane(Vertical, can_focus=True):
     def action_remove(self) -> None:
         def remove(answer: tuple[Fix, str] | None) -> None:
             if answer:
-                fix, text = answer
-                self._removals[fix] = text
-                self._apply(fix)
+                self._apply(*answer)
 
         self.app.push_screen(TextDialog(self._entry.verdict(self._number).request), remove)
 
     async def action_copy_code(self) -> None:
         if repair := self._details.repair:
-            await copy_json(self.app, repair.encoded())
+            await self._copy_json(repair.encoded())
         elif code := self._details.code(self._language):
             await self.app.copy(code)
 
     async def action_copy_whatif(self) -> None:
         exchange = self._entry.verdict(self._number).exchange
-        await copy_json(self.app, next(masked_lines([exchange])))
+        await self._copy_json(next(masked_lines([exchange])))
+
+    async def _copy_json(self, data: bytes) -> None:
+        """In ASCII, since copying spells invisible characters out, and that would be an edit."""
+        await self.app.copy(json.dumps(loads(data)))
 
     def action_save(self) -> None:
-        whatif, repair = self._entry.whatif, self._details.repair
+        """The repair if one is shown, else the what-if. No file of the capture is written."""
+        entry, repair = self._entry, self._details.repair
+        if repair:
+            title, name = (
+                "Save the repaired body",
+                f"request-{repair.captured.number}-repaired.json",
+            )
+        elif self._at:
+            title, name = "Save the what-if", "what-if.jsonl"
+        else:
+            self.app.say("Apply a fix first, or choose a repair.", "warning")
+            return
+        files = {each.exchange.place.file for each in entry.whatif.original.verdicts}
+        inputs = [*self.inputs, *files]
 
-        def saved() -> None:
-            self._saved += [] if repair else [whatif]
+        def saved(path: Path) -> None:
+            entry.is_saved |= not repair
+            self.app.announce(f"Saved {safe(str(path.absolute()))}")
 
-        offer_save(self.app, self._jobs, whatif, repair, self.inputs, saved)
+        def save(answer: tuple[Path, bool] | None) -> None:
+            if answer:
+                path, force = answer
+                job = partial((repair or entry.whatif).save, path, inputs=inputs, force=force)
+                self._jobs.start("save", job, lambda _: saved(path))
 
-
-def _rank(entry: StackEntry, finding: Finding | None) -> list[RankedFix]:
-    """Those that help, and an untried cure. One that cannot be used shows only if none helps."""
-    if finding is None:
-        return []
-    tried = takewhile(lambda _: not is_cancelled(), entry.ranker.tried(finding))
-    ranking = entry.ranker.ranked(finding, tried)
-    cure = ranking.untried_cure or (None if ranking.helpful else ranking.blocked_cure)
-    return [*ranking.helpful, *filter(None, [cure])]
+        check = partial(check_output, inputs=inputs, force=True)
+        self.app.push_screen(SaveDialog(title, name, check), save)
