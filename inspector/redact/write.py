@@ -95,7 +95,7 @@ _TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
 _DEEPEST = MAX_NESTING + 4
 
 
-class _Walk:
+class _FieldWalk:
     def __init__(self, names: Pseudonyms, texts: Texts) -> None:
         self._names, self._text = names, texts.text
         self._string_rules: dict[str, Callable[[str], str]] = {
@@ -163,7 +163,7 @@ class _Redaction:
         self._names = names = Pseudonyms(key, diagnosis.analysis.options.catalog)
         for copy, original in _damaged_signatures(diagnosis):
             names.note_damaged_copy(copy, original)
-        walk = _Walk(names, Texts(key, {each.looks_like for each in diagnosis.findings}))
+        walk = _FieldWalk(names, Texts(key, {each.looks_like for each in diagnosis.findings}))
         self._walk = walk
         # These are interned, so the repeated history is redacted once.
         recent = lru_cache(maxsize=_RECENT_PARTS)
