@@ -1,10 +1,13 @@
-"""Turns a call, as a format found it, into an exchange."""
+"""What a format is given, what it hands back, and how that becomes an exchange.
+
+Record → (a format's reader) → Call → (Builder) → Exchange
+"""
 
 import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
@@ -20,14 +23,15 @@ from inspector.base.json import (
     text_at,
     trimmed,
 )
+from inspector.capture.http.bodies import read_answer, status_of, unwrapped_body
 from inspector.capture.http.converse import (
     is_converse_request,
     translate_message,
     translate_settings,
 )
-from inspector.capture.http.response import decode_content, read_answer, status_of, unwrapped_body
 from inspector.capture.http.routes import ApiRoute, caller_of, client_of, public_url, session_of
-from inspector.capture.skim import Skimmer
+from inspector.capture.skim import Skimmer, message_values
+from inspector.capture.streams import decode_content
 from inspector.protocol.exchange import (
     BETA,
     USER_AGENT,
@@ -47,9 +51,8 @@ from inspector.protocol.normal import CUT_WORDS, holds_cut
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message, Request, System, Toolset
 
-MASKED_THINKING = "<REDACTED>"
-MASKED_THINKING_LIMIT = "The recorder masked all thinking text, so changes to it cannot be seen."
-
+_MASKED_THINKING = "<REDACTED>"
+_MASKED_LIMIT = "The recorder masked all thinking text, so changes to it cannot be seen."
 _BETA_VALUE = re.compile(r"[a-z0-9][a-z0-9_.]*(?:-[a-z0-9_.]+)+")
 # What an SDK takes beside the body, where someone logged the arguments of its call.
 _SDK_OPTIONS = frozenset(("betas", "extra_headers", "extra_body", "extra_query", "timeout"))
@@ -63,6 +66,8 @@ Payload = JsonObject | list[Any] | str | bytes | None
 
 
 class Record(Struct, frozen=True):
+    """One unit of a capture file, such as a line or a HAR entry, parsed."""
+
     value: JsonObject
     """A request's `messages` inside it may be a tuple, already interned: see `message_values`."""
     place: Place
@@ -91,12 +96,14 @@ class Written(Struct, frozen=True):
     cut_from: int | None
 
 
-class Call(Struct, kw_only=True):
+class Call(Struct):
     """A request and its answer, each part as the recorder left it. Any of them may be junk."""
 
     place: Place
     fidelity: Fidelity
-    body: Payload
+    reread: Reread | None = None
+    """Reads the record that holds it again."""
+    body: Payload = None
     url: str = ""
     method: str = ""
     headers: RawHeaders | None = None
@@ -116,17 +123,10 @@ class Call(Struct, kw_only=True):
     platform: Platform | None = None
     incomplete: str = ""
     written: Written | None = None
-    record: Reread | None = None
     wire: Reread | None = None
+    """Reads the exact bytes of its request again."""
     keys: tuple[Hashable, ...] = ()
     """What an answer recorded elsewhere may know this call by, the surest first."""
-
-
-def message_values(messages: Any) -> list[Any]:
-    """A body's `messages` as plain JSON, whether or not they were interned."""
-    if isinstance(messages, tuple):
-        return [getattr(message, "value", message) for message in messages]
-    return messages if isinstance(messages, list) else []
 
 
 def embedded_json(value: Any) -> Any:
@@ -143,133 +143,6 @@ def first_of(value: JsonObject, *keys: str) -> Any:
         if (found := value.get(key)) is not None:
             return found
     return None
-
-
-class _Picked(Struct, frozen=True, gc=False):
-    reread: Reread
-    pick: Callable[[bytes], bytes]
-
-    def __call__(self) -> bytes:
-        return self.pick(self.reread())
-
-
-def _value_at(path: tuple[str | int, ...], data: bytes) -> bytes:
-    value = loads(data)
-    for step in path:
-        value = embedded_json(value)[step]
-    return value.encode("utf-8", "backslashreplace") if isinstance(value, str) else dumps(value)
-
-
-class Builder:
-    """Shared by every file of a capture, so that they share their messages."""
-
-    def __init__(self) -> None:
-        self.pool = Pool(watch_for=(*CUT_WORDS, MASKED_THINKING.encode()))
-        self.skimmer = Skimmer(self.pool)
-        self._cuts = _CutParts(self.pool.watched)
-        self._translated: dict[Message, Message] = {}
-
-    def body(self, call: Call) -> Any:
-        body = unwrapped_body(call.body)
-        if isinstance(body, dict):
-            return body
-        if isinstance(body, str):
-            body = body.removeprefix("\ufeff")
-        if isinstance(body, str | bytes):
-            data = decode_content(body, content_encoding(call.headers))
-            body = self.skimmer.parse(data) if data.strip() else None
-            # Bedrock's token counter wraps the request on the wire.
-            if isinstance(body, dict) and body.keys() == {"input"}:
-                return self.body(replace(call, body=body, headers=None))
-        return body
-
-    def exchange(
-        self, call: Call, body: JsonObject, route: ApiRoute | None, response: Response | None
-    ) -> Exchange:
-        headers, betas = _kept_headers(call.headers), body.get("betas")
-        if not _SDK_OPTIONS.isdisjoint(body):
-            headers = headers | allowed_headers(header_pairs(body.get("extra_headers")))
-            own = {key: value for key, value in body.items() if key not in _SDK_OPTIONS}
-            body = own | object_at(body, "extra_body")
-        platform = call.platform or _platform(body, route)
-        model = call.model or (route and route.model) or text_at(body, "modelId")
-        # A written capture names its platform, and is translated already.
-        translate = platform == "bedrock_converse" and not call.platform
-        request = self._converse(body) if translate else self.pool.request(body)
-        listed = (betas, request.params.get("anthropic_beta"), headers.get(BETA))
-        caller, cut_from = "", None
-        if call.written:
-            caller, cut_from = call.written.caller, call.written.cut_from
-        elif self.pool.watched and _may_cut(call):
-            cut_from = self._cuts.first_in(request)
-        if not caller and (call.headers or call.session or "metadata" in request.params):
-            session = session_of(call.headers) or call.session
-            caller = caller_of(request.params.get("metadata"), session)
-        exchange = Exchange(
-            place=call.place,
-            fidelity=call.fidelity,
-            request=request,
-            response=response,
-            model=model or request.model,
-            time=call.time,
-            conversation_id=call.conversation_id,
-            caller=caller,
-            client=client_of(headers[USER_AGENT]) if USER_AGENT in headers else "",
-            url=call.url and public_url(call.url),
-            headers=headers,
-            betas=_betas(call, listed),
-            endpoint=call.endpoint or (route.endpoint if route else "messages"),
-            platform=platform,
-            incomplete=call.incomplete,
-            cut_from=cut_from,
-            record=call.record,
-            wire=call.wire,
-        )
-        return noting_masked_thinking(exchange) if self.pool.watched else exchange
-
-    def response(self, call: Call) -> tuple[Response | None, str]:
-        """The answer, if one was recorded, and what is damaged in it."""
-        status, headers = call.status, _kept_headers(call.response_headers)
-        if call.response is None:
-            known = status is not None or headers
-            return (Response(status, headers, {}, None, call.complete) if known else None), ""
-        answer = read_answer(call.response, status, content_encoding(call.response_headers))
-        body, damage, reply, packed = answer.body, answer.damage, None, b""
-        # A what-if's replies come with no status, since the API never gave one.
-        if status is None and body and call.fidelity.settings and not call.fidelity.simulated:
-            status = status_of(body) if "error" in body and "content" not in body else 200
-        try:
-            check_nesting(rest := {**body, "content": None}, spelling := dumps(rest))
-            if isinstance(content := body.get("content"), list):
-                reply = self.pool.message({"role": "assistant", "content": content})
-                if self.pool.watched and _may_cut(call) and self._cuts[reply]:
-                    # Its replay would differ from it through no fault of the client's.
-                    body, reply = {k: v for k, v in body.items() if k != "content"}, None
-                elif _is_ordinary(body, reply):
-                    packed = trimmed(spelling)
-                    body = _verdict_fields(text_at(body, "model"), "input_transformations" in body)
-        except InputError as error:
-            body, damage = {}, f"the response cannot be read: {error}"
-        if status is None and not body and not headers:
-            return None, damage
-        complete = answer.complete and call.complete
-        return Response(status, headers, body, reply, complete, packed), damage
-
-    def _converse(self, body: JsonObject) -> Request:
-        sent = self.pool.request({"messages": body.get("messages")}).messages
-        for message in set(sent).difference(self._translated):
-            self._translated[message] = self.pool.message(translate_message(message.value))
-        messages = tuple(map(self._translated.__getitem__, sent))
-        return self.pool.request({**translate_settings(body), "messages": messages})
-
-
-def noting_masked_thinking(exchange: Exchange) -> Exchange:
-    """Claude Code masks thinking text in the bodies that it logs."""
-    newest = next((m for m in reversed(exchange.request.messages[-8:]) if m.thoughts), None)
-    texts = [thought.text for each in (exchange.reply, newest) if each for thought in each.thoughts]
-    if MASKED_THINKING not in texts or not exchange.fidelity.thinking_text:
-        return exchange
-    return replace(exchange, fidelity=_without_thinking_text(exchange.fidelity))
 
 
 def status_code(status: object) -> int | None:
@@ -306,13 +179,150 @@ def _parsed_time(text: str) -> float | None:
         return None
 
 
+class _Picked(Struct, frozen=True, gc=False):
+    reread: Reread
+    pick: Callable[[bytes], bytes]
+
+    def __call__(self) -> bytes:
+        return self.pick(self.reread())
+
+
+def _value_at(path: tuple[str | int, ...], data: bytes) -> bytes:
+    value = loads(data)
+    for step in path:
+        value = embedded_json(value)[step]
+    return value.encode("utf-8", "backslashreplace") if isinstance(value, str) else dumps(value)
+
+
+class Builder:
+    """Shared by every file of a capture, so that they share their messages."""
+
+    def __init__(self) -> None:
+        self.pool = pool = Pool(watch_for=(*CUT_WORDS, _MASKED_THINKING.encode()))
+        self.skimmer = Skimmer(pool)
+        # Parts are interned, so each is searched or translated once.
+        self._holds_cut = cache(lambda part: holds_cut(part.value))
+        self._translated = cache(lambda message: pool.message(translate_message(message.value)))
+
+    def body(self, call: Call) -> Any:
+        body = unwrapped_body(call.body)
+        if isinstance(body, dict):
+            return body
+        if isinstance(body, str):
+            body = body.removeprefix("\ufeff")
+        if isinstance(body, str | bytes):
+            data = decode_content(body, content_encoding(call.headers))
+            body = self.skimmer.parse(data) if data.strip() else None
+            # Bedrock's token counter wraps the request on the wire.
+            if isinstance(body, dict) and body.keys() == {"input"}:
+                return self.body(replace(call, body=body, headers=None))
+        return body
+
+    def exchange(
+        self, call: Call, body: JsonObject, route: ApiRoute | None, response: Response | None
+    ) -> Exchange:
+        headers, betas = _kept_headers(call.headers), body.get("betas")
+        if not _SDK_OPTIONS.isdisjoint(body):
+            headers = headers | allowed_headers(header_pairs(body.get("extra_headers")))
+            own = {key: value for key, value in body.items() if key not in _SDK_OPTIONS}
+            body = own | object_at(body, "extra_body")
+        platform = call.platform or _platform(body, route)
+        model = call.model or (route and route.model) or text_at(body, "modelId")
+        # A written capture names its platform, and is translated already.
+        translate = platform == "bedrock_converse" and not call.platform
+        request = self._converse(body) if translate else self.pool.request(body)
+        listed = (betas, request.params.get("anthropic_beta"), headers.get(BETA))
+        caller, cut_from = "", None
+        if call.written:
+            caller, cut_from = call.written.caller, call.written.cut_from
+        elif self.pool.watched and _may_cut(call):
+            cut_from = self._first_cut(request)
+        if not caller and (call.headers or call.session or "metadata" in request.params):
+            session = session_of(call.headers) or call.session
+            caller = caller_of(request.params.get("metadata"), session)
+        exchange = Exchange(
+            place=call.place,
+            fidelity=call.fidelity,
+            request=request,
+            response=response,
+            model=model or request.model,
+            time=call.time,
+            conversation_id=call.conversation_id,
+            caller=caller,
+            client=client_of(headers[USER_AGENT]) if USER_AGENT in headers else "",
+            url=call.url and public_url(call.url),
+            headers=headers,
+            betas=_betas(call, listed),
+            endpoint=call.endpoint or (route.endpoint if route else "messages"),
+            platform=platform,
+            incomplete=call.incomplete,
+            cut_from=cut_from,
+            record=call.reread,
+            wire=call.wire,
+        )
+        return noting_masked_thinking(exchange) if self.pool.watched else exchange
+
+    def response(self, call: Call) -> tuple[Response | None, str]:
+        """The answer, if one was recorded, and what is damaged in it."""
+        status, headers = call.status, _kept_headers(call.response_headers)
+        if call.response is None:
+            known = status is not None or headers
+            return (Response(status, headers, {}, None, call.complete) if known else None), ""
+        answer = read_answer(call.response, status, content_encoding(call.response_headers))
+        body, damage, reply, packed = answer.body, answer.damage, None, b""
+        # A what-if's replies come with no status, since the API never gave one.
+        if status is None and body and call.fidelity.settings and not call.fidelity.simulated:
+            status = status_of(body) if "error" in body and "content" not in body else 200
+        try:
+            check_nesting(rest := {**body, "content": None}, spelling := dumps(rest))
+            if isinstance(content := body.get("content"), list):
+                reply = self.pool.message({"role": "assistant", "content": content})
+                if self.pool.watched and _may_cut(call) and self._is_cut(reply):
+                    # Its replay would differ from it through no fault of the client's.
+                    body, reply = {k: v for k, v in body.items() if k != "content"}, None
+                elif _is_ordinary(body, reply):
+                    packed = trimmed(spelling)
+                    body = _verdict_fields(text_at(body, "model"), "input_transformations" in body)
+        except InputError as error:
+            body, damage = {}, f"the response cannot be read: {error}"
+        if status is None and not body and not headers:
+            return None, damage
+        complete = answer.complete and call.complete
+        return Response(status, headers, body, reply, complete, packed), damage
+
+    def _converse(self, body: JsonObject) -> Request:
+        sent = self.pool.request({"messages": body.get("messages")}).messages
+        messages = tuple(map(self._translated, sent))
+        return self.pool.request({**translate_settings(body), "messages": messages})
+
+    def _is_cut(self, part: Message | System | Toolset) -> bool:
+        """Whether it holds a string that a recorder cut short or hid, which proves nothing."""
+        return part in self.pool.watched and self._holds_cut(part)
+
+    def _first_cut(self, request: Request) -> int | None:
+        """As `Exchange.cut_from`."""
+        if self._is_cut(request.system) or self._is_cut(request.tools):
+            return -1
+        watched = filter(self.pool.watched.__contains__, request.messages)
+        first = next(filter(self._holds_cut, watched), None)
+        return request.messages.index(first) if first else None
+
+
+def noting_masked_thinking(exchange: Exchange) -> Exchange:
+    """Claude Code masks thinking text in the bodies that it logs."""
+    newest = next((m for m in reversed(exchange.request.messages[-8:]) if m.thoughts), None)
+    texts = [thought.text for each in (exchange.reply, newest) if each for thought in each.thoughts]
+    if _MASKED_THINKING not in texts or not exchange.fidelity.thinking_text:
+        return exchange
+    limits = (*exchange.fidelity.limits, _MASKED_LIMIT)
+    return replace(
+        exchange, fidelity=replace(exchange.fidelity, thinking_text=False, limits=limits)
+    )
+
+
 def _may_cut(call: Call) -> bool:
     """On the wire, a recorder's mark is content: an agent may be reading that recorder's logs."""
     return not (call.fidelity.headers or call.written)
-
-
-def _without_thinking_text(fidelity: Fidelity) -> Fidelity:
-    return replace(fidelity, thinking_text=False, limits=(*fidelity.limits, MASKED_THINKING_LIMIT))
 
 
 def _platform(body: JsonObject, route: ApiRoute | None) -> Platform:
@@ -366,26 +376,3 @@ def _kept_headers(headers: RawHeaders | None) -> dict[str, str]:
 @lru_cache(maxsize=256)
 def _shared_headers(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return dict(pairs)
-
-
-class _CutParts(dict[Message | System | Toolset, bool]):
-    """Whether each part holds a string that a recorder cut short or hid, which proves nothing.
-
-    Parts are interned, so each is searched once.
-    """
-
-    def __init__(self, watched: set[Message | System | Toolset]) -> None:
-        self._watched = watched
-
-    def __missing__(self, part: Message | System | Toolset) -> bool:
-        if part not in self._watched:
-            return False
-        found = self[part] = holds_cut(part.value)
-        return found
-
-    def first_in(self, request: Request) -> int | None:
-        """As `Exchange.cut_from`."""
-        if self[request.system] or self[request.tools]:
-            return -1
-        cut = list(map(self.__getitem__, request.messages))
-        return cut.index(True) if True in cut else None

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from inspector.base.errors import InputError
 from inspector.base.json import TOO_DEEP, JsonObject, loads, object_at, objects_in, text_at
 from inspector.base.text import counted, utf8
-from inspector.capture.calls import Builder, Call, Record, message_values
-from inspector.capture.http.response import decode_content
+from inspector.capture.calls import Builder, Call, Record
 from inspector.capture.http.routes import (
     ApiRoute,
     holds_signed_history,
@@ -23,7 +22,13 @@ from inspector.capture.http.routes import (
     is_other_vendors_text,
     recognise_route,
 )
-from inspector.capture.streams import MAX_LISTED, MAX_RECORDS_WITHOUT_REQUEST, TooBig
+from inspector.capture.skim import message_values
+from inspector.capture.streams import (
+    MAX_LISTED,
+    MAX_RECORDS_WITHOUT_REQUEST,
+    TooBig,
+    decode_content,
+)
 from inspector.protocol.answer import read_error
 from inspector.protocol.exchange import (
     Exchange,

@@ -17,11 +17,12 @@ from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, loads, object_at, text_at
 from inspector.base.text import utf8
 from inspector.capture import formats
-from inspector.capture.calls import Record, embedded_json, message_values
+from inspector.capture.calls import Record, embedded_json
 from inspector.capture.collector import UNKNOWN_RECORD, Collector, FileState
 from inspector.capture.cursor import Cursor, Cut
 from inspector.capture.formats import native
 from inspector.capture.http.routes import holds_signed_history
+from inspector.capture.skim import message_values
 from inspector.capture.sources import Source
 from inspector.capture.streams import Stream, TooBig
 from inspector.protocol.exchange import Place, Problem, Reread

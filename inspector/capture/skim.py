@@ -57,6 +57,13 @@ _BODY_HEAD = 512
 _BODY_MEMORY = 24 << 20
 
 
+def message_values(messages: Any) -> list[Any]:
+    """A body's `messages` as plain JSON, whether or not they were interned."""
+    if isinstance(messages, tuple):
+        return [getattr(message, "value", message) for message in messages]
+    return messages if isinstance(messages, list) else []
+
+
 class _MessageRun:
     """Consecutive messages, with the bytes that spelled them."""
 

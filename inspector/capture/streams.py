@@ -1,4 +1,4 @@
-"""Turns a file's stored bytes into plain ones: decompressed, as UTF-8, and out of their fences.
+"""Turns stored bytes into plain ones: decompressed, as UTF-8, and out of their Markdown fences.
 
 The limits on what a capture may cost are here too. Each is well above what real traffic needs.
 """
@@ -6,6 +6,7 @@ The limits on what a capture may cost are here too. Each is well above what real
 import io
 import json
 import re
+import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -28,21 +29,21 @@ MAX_LISTED = 100
 
 RECORD_TOO_BIG = f"a record is larger than the limit of {MAX_RECORD >> 20} MB"
 TOO_MANY_PARTS = f"a record has more than the limit of {MAX_PARTS:,} parts"
-BODY_TOO_BIG = f"a body decompresses to more than the limit of {MAX_RECORD >> 20} MB"
+_BODY_TOO_BIG = f"a body decompresses to more than the limit of {MAX_RECORD >> 20} MB"
 UNPACKED_TOO_BIG = f"it decompresses to more than the limit of {MAX_UNPACKED >> 30} GB"
 
-
 CHUNK = 256 << 10
-GZIP_MAGIC = b"\x1f\x8b"
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_GZIP_MAGIC = b"\x1f\x8b"
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 COMPRESSION_DAMAGED = "the compressed data is cut short or damaged"
 
 _COMPRESSIONS = (
-    (GZIP_MAGIC, "gzip"),
-    (ZSTD_MAGIC, "zstandard"),
+    (_GZIP_MAGIC, "gzip"),
+    (_ZSTD_MAGIC, "zstandard"),
     (b"\xfd7zXZ\0", "lzma"),
     (tuple(b"BZh%d" % level for level in range(1, 10)), "bz2"),
 )
+_PLAIN = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]]|event:|data:|<[!a-zA-Z]{4}|\Z)|\0\0|[ -~]{24}')
 _FENCE = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?([ >]{0,8})(?:```+|~~~+)([\w+#-]*)")
 _CLOSING_FENCE = re.compile(rb"```+(?=\s*\Z)")
 _PROGRAM = re.compile(rb"(?i)py(?:thon)?|[jt]sx?|(?:java|type)script|go|java|ruby|rust|php|c#|diff")
@@ -200,3 +201,54 @@ def _of_pieces(pieces: Iterator[bytes]) -> Stream:
         return count
 
     return Stream(read_into)
+
+
+def decode_content(data: bytes | str, content_encoding: str = "") -> bytes:
+    """An HTTP body decompressed, or as much of it as is there.
+
+    Recorders often decompress a body and keep its header, so the bytes decide. The header counts
+    only for the encodings that have no magic number.
+    """
+    if isinstance(data, str):
+        data = data.encode("utf-8", "backslashreplace")
+    if data.startswith(_GZIP_MAGIC):
+        return _whole_body(_inflated(data, zlib.MAX_WBITS | 16), zlib.error)
+    if data.startswith(_ZSTD_MAGIC):
+        import zstandard
+
+        reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+        return _whole_body(iter(partial(reader.read, CHUNK), b""), zstandard.ZstdError)
+    encoding = content_encoding.strip().lower()
+    if encoding not in ("br", "deflate") or _PLAIN.match(data):
+        return data
+    if encoding == "br":
+        import brotli
+
+        return _whole_body(_from_brotli(data, brotli.Decompressor()), brotli.error)
+    has_header = data[0] & 0x0F == zlib.DEFLATED
+    return _whole_body(_inflated(data, zlib.MAX_WBITS * (1 if has_header else -1)), zlib.error)
+
+
+def _whole_body(pieces: Iterator[bytes], damage: type[Exception]) -> bytes:
+    body = bytearray()
+    try:
+        for piece in pieces:
+            if len(body) + len(piece) > MAX_RECORD:
+                raise InputError(_BODY_TOO_BIG)
+            body += piece
+    except damage:
+        raise InputError("a compressed body is damaged") from None
+    return bytes(body)
+
+
+def _inflated(data: bytes, window_bits: int) -> Iterator[bytes]:
+    while data:
+        inflater = zlib.decompressobj(window_bits)
+        yield inflater.decompress(data, MAX_RECORD + 1)
+        data = inflater.unused_data if inflater.unused_data.startswith(_GZIP_MAGIC) else b""
+
+
+def _from_brotli(data: bytes, decompressor: Any) -> Iterator[bytes]:
+    while piece := decompressor.process(data, output_buffer_limit=CHUNK):
+        yield piece
+        data = b""

@@ -17,9 +17,9 @@ from inspector.base.files import private_opener
 from inspector.base.json import dumps
 from inspector.base.secrets import StandIns, may_name_a_credential
 from inspector.base.text import counted
-from inspector.capture.http.response import Assembled, decode_content, read_answer
+from inspector.capture.http.bodies import Assembled, read_answer
 from inspector.capture.native_writer import mcp_tokens, recorded_line
-from inspector.capture.streams import MAX_RECORD, RECORD_TOO_BIG
+from inspector.capture.streams import MAX_RECORD, RECORD_TOO_BIG, decode_content
 from inspector.protocol.exchange import content_encoding
 
 # What follows lists header names and a region. The key itself is never sent.

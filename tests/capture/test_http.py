@@ -9,7 +9,7 @@ import brotli
 import pytest
 import zstandard
 
-from inspector.capture.http.response import read_answer
+from inspector.capture.http.bodies import read_answer
 from inspector.capture.http.routes import ApiRoute, public_url, recognise_route
 from inspector.capture.load import from_records, load
 from inspector.protocol.answer import find_pasted_error

@@ -9,9 +9,8 @@ import pytest
 from inspector.base.errors import InputError
 from inspector.base.json import loads
 from inspector.capture import skim
-from inspector.capture.calls import message_values
 from inspector.capture.cursor import Cursor
-from inspector.capture.skim import Skimmer
+from inspector.capture.skim import Skimmer, message_values
 from inspector.protocol.pool import Pool
 from tests.cli.running import checked
 from tests.synthetic import random_session

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import pytest
 
 import inspector
-from inspector.capture.http.response import read_answer
+from inspector.capture.http.bodies import read_answer
 from inspector.serve.replies import example
 from tests.serve.rehearsing import BINDING, Agent, post
 from tests.synthetic import Api

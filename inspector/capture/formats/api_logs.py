@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.base.json import JsonObject, object_at, text_at
+from inspector.base.json import object_at, text_at
 from inspector.capture.calls import Call, Record, seconds
 from inspector.capture.collector import (
     OTHER_TRAFFIC,
@@ -14,7 +14,7 @@ from inspector.capture.collector import (
     batch_keys,
 )
 from inspector.capture.formats import Reader
-from inspector.capture.formats.native import NATIVE, add_loose_answer
+from inspector.capture.formats.native import add_loose_answer
 from inspector.capture.order import name_key
 from inspector.capture.sources import Source
 from inspector.capture.streams import Stream
@@ -47,14 +47,8 @@ _STATUSES = {
 def _read_batch_row(record: Record, collector: Collector) -> None:
     """A request or a result. They are joined on `custom_id`."""
     item = record.value
-    call = Call(
-        place=record.place,
-        fidelity=BATCH,
-        body=item.get("params"),
-        endpoint="batch",
-        record=record.reread,
-        keys=batch_keys("", item),
-    )
+    call = Call(record.place, BATCH, record.reread, item.get("params"), endpoint="batch")
+    call.keys = batch_keys("", item)
     if "params" in item:
         collector.add(call)
     if "result" in item:
@@ -68,15 +62,18 @@ def _read_bedrock_row(record: Record, collector: Collector) -> None:
     sent, received = object_at(row, "input"), object_at(row, "output")
     model, action = text_at(row, "modelId"), _ACTIONS.get(text_at(row, "operation"), "invoke")
     call = Call(
-        place=record.place,
-        fidelity=BEDROCK_LOG,
+        record.place,
+        BEDROCK_LOG,
+        record.reread,
         body=sent.get("inputBodyJson"),
         url=f"/model/{model}/{action}",
         response=received.get("outputBodyJson"),
         time=seconds(row.get("timestamp")),
-        record=record.reread,
     )
-    _add_outcome(call, row)
+    if code := text_at(row, "errorCode"):
+        call.status = _STATUSES.get(code, 500)
+        message = text_at(row, "errorMessage") or text_at(call.response, "message")
+        call.response = error_object(code, message)
     request_file = text_at(sent, "inputBodyS3Path") if call.body is None else ""
     response_file = text_at(received, "outputBodyS3Path")
     if collector.passes_over(call):
@@ -100,17 +97,9 @@ def _read_bedrock_row(record: Record, collector: Collector) -> None:
         collector.add(call)
 
 
-def _add_outcome(call: Call, row: JsonObject) -> None:
-    if code := text_at(row, "errorCode"):
-        call.status = _STATUSES.get(code, 500)
-        message = text_at(row, "errorMessage") or text_at(call.response, "message")
-        call.response = error_object(code, message)
-
-
 def _read_stream(source: Source, stream: Stream, collector: Collector) -> Iterator[None]:
     """A response saved on its own. It may answer a request in a file beside it."""
-    call = Call(place=Place(source.name), fidelity=NATIVE, body=None, response=stream.whole())
-    add_loose_answer(call, collector)
+    add_loose_answer(stream.whole(), Place(source.name), collector)
     unread_calls = UnreadCalls()
     for answer in collector.answers:
         unread_calls.calls += 1

@@ -25,10 +25,9 @@ from inspector.base.json import (
 from inspector.capture.calls import Call, Payload, Record, first_of, seconds, status_code
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
-from inspector.capture.http.events import from_base64
-from inspector.capture.http.response import decode_content, read_answer, unwrapped_body
+from inspector.capture.http.bodies import from_base64, read_answer, unwrapped_body
 from inspector.capture.sources import FILE_CHANGED, Source
-from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, Stream
+from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, Stream, decode_content
 from inspector.protocol.exchange import Fidelity, Place, Reread, content_encoding, header_pairs
 
 CASSETTE = Fidelity(
@@ -81,16 +80,15 @@ def _add_interaction(record: Record, collector: Collector, wire: Reread | None =
     request, response = object_at(record.value, "request"), object_at(record.value, "response")
     status = first_of(response, "status", "code", "status_code")
     call = Call(
-        place=record.place,
-        fidelity=CASSETTE,
-        body=None,
+        record.place,
+        CASSETTE,
+        record.reread,
         url=text_at(request, "uri") or text_at(request, "url") or text_at(request, "path"),
         method=text_at(request, "method"),
         headers=_headers(request),
         status=status_code(status.get("code") if isinstance(status, dict) else status),
         response_headers=_headers(response),
         time=seconds(record.value.get("recorded_at")),
-        record=record.reread,
     )
     if not (call.url or call.method or first_of(request, *_BODY_KEYS)):
         collector.pass_over_unknown(record.place, record.value)  # Such as a gRPC call.
@@ -309,7 +307,7 @@ def _read_httprr(source: Source, stream: Stream, collector: Collector) -> Iterat
                 return
             with collector.reading(place):
                 call = _http_call(data[start:middle], data[middle:at], place)
-                call.record = source.span(start, data, start, at)
+                call.reread = source.span(start, data, start, at)
                 collector.add(call)
             yield
     if data[at:].strip():
@@ -320,8 +318,8 @@ def _http_call(request: bytes, response: bytes, place: Place) -> Call:
     (method, url), headers, body = _http_message(request)
     (_, status), response_headers, answer = _http_message(response)
     return Call(
-        place=place,
-        fidelity=HTTPRR,
+        place,
+        HTTPRR,
         body=body,
         url=url,
         method=method,

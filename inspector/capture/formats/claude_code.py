@@ -16,7 +16,7 @@ from inspector.capture.collector import (
     UnreadCalls,
 )
 from inspector.capture.formats import Reader
-from inspector.capture.http.response import error_body
+from inspector.capture.http.bodies import error_body
 from inspector.protocol.exchange import Fidelity
 from inspector.protocol.normal import BILLING_BLOCK
 from inspector.protocol.pool import Pool
@@ -132,7 +132,7 @@ class _Transcript(FileState):
         # A row that lists the whole history needs no thread to stand for it.
         if thread.get("type") == "continue" and all(m.role != "assistant" for m in messages):
             body = {**body, "thread": thread, "system": None, "tools": None}
-        call = Call(place=record.place, fidelity=TRANSCRIPT, body=body, record=record.reread)
+        call = Call(record.place, TRANSCRIPT, record.reread, body=body)
         call.time, call.incomplete = seconds(row.get("timestamp")), incomplete
         call.keys = (_key(collector, request_id),)
         collector.add(call)
@@ -169,7 +169,7 @@ class _Transcript(FileState):
         self, record: Record, collector: Collector, request_id: str, body: JsonObject, status: Any
     ) -> None:
         """Replaces the answer so far: a reply grows row by row, and may follow a failed try."""
-        call = Call(place=record.place, fidelity=TRANSCRIPT, body=None, response=body)
+        call = Call(record.place, TRANSCRIPT, response=body)
         call.status = status_code(status)
         call.response_headers = {"request-id": record.value.get("requestId")}
         if response := collector.response(call):

@@ -143,12 +143,12 @@ def _exported(record: Record) -> Call:
     value = record.value
     response = object_at(value, "response")
     return Call(
-        place=record.place,
-        fidelity=EXPORT,
+        record.place,
+        EXPORT,
+        record.reread,
         body={key: value[key] for key in ("model", "system", "tools", "messages") if key in value},
         response=response if response.get("content") else None,
         time=seconds(value.get("timestamp")),
-        record=record.reread,
     )
 
 

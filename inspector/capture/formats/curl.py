@@ -13,7 +13,7 @@ from inspector.base.json import loads
 from inspector.capture.calls import Call
 from inspector.capture.collector import Collector
 from inspector.capture.formats import Reader
-from inspector.capture.http.response import error_body
+from inspector.capture.http.bodies import error_body
 from inspector.capture.sources import Source
 from inspector.capture.streams import MAX_PARTS, TOO_MANY_PARTS, Stream
 from inspector.protocol.answer import find_pasted_error
@@ -74,7 +74,7 @@ def _read_paste(source: Source, stream: Stream, collector: Collector) -> Iterato
         pasted = text[start : found.start() if found else None]
         with collector.reading(place):
             call = _call(command, place)
-            call.response, call.record = _printed(pasted[end - start :]), pasted.encode
+            call.response, call.reread = _printed(pasted[end - start :]), pasted.encode
             collector.add(call)
         yield
 
@@ -90,7 +90,7 @@ def _command(text: str, start: int) -> tuple[_ShellCommand, int]:
 
 def _call(command: _ShellCommand, place: Place) -> Call:
     headers: list[tuple[str, str]] = []
-    call = Call(place=place, fidelity=CURL, body=None, headers=headers)
+    call = Call(place, CURL, headers=headers)
     words = iter(command.words[1:])
     for word in words:
         option = _OPTION.fullmatch(word)

@@ -12,9 +12,8 @@ from inspector.base.json import JsonObject, dumps, loads, object_at
 from inspector.capture.calls import Call, seconds, status_code
 from inspector.capture.collector import OTHER_TRAFFIC, Collector
 from inspector.capture.formats import Reader
-from inspector.capture.http.response import decode_content
 from inspector.capture.sources import FILE_CHANGED, Source
-from inspector.capture.streams import MAX_PARTS, MAX_RECORD, RECORD_TOO_BIG, Stream
+from inspector.capture.streams import MAX_PARTS, MAX_RECORD, RECORD_TOO_BIG, Stream, decode_content
 from inspector.protocol.exchange import (
     Fidelity,
     Place,
@@ -57,7 +56,7 @@ def _add_flow(data: bytes, place: Place, reread: Reread | None, collector: Colle
         collector.pass_over(OTHER_TRAFFIC)
         return
     if reread:
-        call.record, call.wire = partial(_as_json, reread), partial(_wire, reread)
+        call.reread, call.wire = partial(_as_json, reread), partial(_wire, reread)
     collector.add(call)
 
 
@@ -89,8 +88,8 @@ def _call(data: bytes, place: Place) -> Call | None:
     if "path" not in request:
         return None
     return Call(
-        place=place,
-        fidelity=MITMPROXY,
+        place,
+        MITMPROXY,
         body=_content(request),
         url=_url(request),
         method=_text(request.get("method")),

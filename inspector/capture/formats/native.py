@@ -23,8 +23,7 @@ from inspector.capture.calls import (
 from inspector.capture.collector import Collector
 from inspector.capture.cursor import member_bytes
 from inspector.capture.formats import Reader
-from inspector.capture.http.events import from_base64
-from inspector.capture.http.response import error_body
+from inspector.capture.http.bodies import error_body, from_base64
 from inspector.capture.order import file_keys, name_key
 from inspector.protocol.answer import find_pasted_error, read_error
 from inspector.protocol.exchange import (
@@ -46,6 +45,14 @@ _RESPONSE_KEYS = ("response", "response_body", "error")
 _TIME_KEYS = (
     *("timestamp", "time", "ts", "request_created_at", "created_at"),
     *("recordedAt", "loggedDate", "@timestamp", "_time"),
+)
+_BESIDE_A_BODY = (
+    "response",
+    "status",
+    "headers",
+    "response_headers",
+    "conversation_id",
+    *_TIME_KEYS,
 )
 _URL_KEYS = ("url", "uri", "path", "urlPath", "target_url", "request_path")
 _BETA_KEYS = ("betas", "beta", BETA)
@@ -81,13 +88,12 @@ def _read(record: Record, collector: Collector) -> None:
     value = record.value
     _check_version(value.get("format_version"))
     if "messages" in value and "request" not in value:
-        collector.add(_bare(record, collector))
+        collector.add(_bare(record))
     elif key := _request_key(value) or (value.get("request") is not None and "request"):
         call = envelope(record, key)
-        collector.add(_as_written(call, record) if "format_version" in value else call)
+        collector.add(_as_written(call, value) if "format_version" in value else call)
     elif is_answer(value):
-        call = Call(place=record.place, fidelity=NATIVE, body=None, response=value)
-        add_loose_answer(call, collector)
+        add_loose_answer(value, record.place, collector)
     elif "model" in value and "max_tokens" in value:
         raise InputError("the request has no list of messages")
     else:
@@ -119,9 +125,12 @@ def http_call(record: Record, fidelity: Fidelity) -> Call:
     """From `{request: {url, headers, body}, response: {status, headers, body}}`."""
     request, response = object_at(record.value, "request"), object_at(record.value, "response")
     headers = header_pairs(request.get("headers"))
+    if fidelity.headers and not headers:
+        fidelity = replace(fidelity, headers=False)
     call = Call(
-        place=record.place,
-        fidelity=fidelity if headers or not fidelity.headers else replace(fidelity, headers=False),
+        record.place,
+        fidelity,
+        record.reread,
         body=first_of(request, "body", "json", "data"),
         url=text_at(request, "url") or text_at(request, "uri") or text_at(request, "path"),
         method=text_at(request, "method"),
@@ -130,7 +139,6 @@ def http_call(record: Record, fidelity: Fidelity) -> Call:
         response_headers=header_pairs(response.get("headers")),
         response=first_of(response, "body", "body_raw", "json"),
         time=time_of(request) or time_of(record.value) or record.time,
-        record=record.reread,
         wire=record.string_at("request", "body") if isinstance(request.get("body"), str) else None,
     )
     return _as_wiremock(call, request, response) if "bodyPatterns" in request else call
@@ -151,17 +159,15 @@ def _as_wiremock(call: Call, request: JsonObject, response: JsonObject) -> Call:
     return call
 
 
-def add_loose_answer(call: Call, collector: Collector) -> None:
+def add_loose_answer(response: Payload, place: Place, collector: Collector) -> None:
     """A response on its own answers the request just ahead of it, or one in a file beside it."""
-    if collector.exchanges and collector.exchanges[-1].response is None:
-        newest = len(collector.exchanges) - 1
-        key = ("line", collector.name, newest)
-        collector.keys[newest] = (key,)
-        collector.add_answer(replace(call, keys=(key,)))
-    else:
-        collector.add_answer(
-            replace(call, keys=() if collector.exchanges else file_keys(collector.name))
-        )
+    call, exchanges = Call(place, NATIVE, response=response), collector.exchanges
+    if not exchanges:
+        call.keys = file_keys(collector.name)
+    elif exchanges[-1].response is None:
+        newest = len(exchanges) - 1
+        call.keys = collector.keys[newest] = (("line", collector.name, newest),)
+    collector.add_answer(call)
 
 
 def read_pasted_error(line: bytes, place: Place, collector: Collector) -> bool:
@@ -169,8 +175,7 @@ def read_pasted_error(line: bytes, place: Place, collector: Collector) -> bool:
     text = line.decode("utf-8", "replace") if len(line) < _LONGEST_PASTE else ""
     if not _pasted_error(text):
         return False
-    call = Call(place=place, fidelity=NATIVE, body=None, response=error_body(text))
-    add_loose_answer(call, collector)
+    add_loose_answer(error_body(text), place, collector)
     return True
 
 
@@ -196,23 +201,14 @@ def _check_version(version: Any) -> None:
         )
 
 
-def _bare(record: Record, collector: Collector) -> Call:
-    call = Call(place=record.place, fidelity=NATIVE, body=record.value, record=record.reread)
-    call.time = record.time
-    call.wire, call.keys = record.reread, file_keys(collector.name)
-    if "response" in record.value or "timestamp" in record.value:
+def _bare(record: Record) -> Call:
+    value, reread = record.value, record.reread
+    if "response" in value or "timestamp" in value:
         # A logger put its own fields beside the body's.
-        extra = (
-            "response",
-            "status",
-            "headers",
-            "response_headers",
-            "conversation_id",
-            *_TIME_KEYS,
-        )
-        body = {key: item for key, item in record.value.items() if key not in extra}
+        body = {key: item for key, item in value.items() if key not in _BESIDE_A_BODY}
         return replace(envelope(record, "request"), body=body, wire=None)
-    return call
+    keys = file_keys(record.place.file)
+    return Call(record.place, NATIVE, reread, value, time=record.time, wire=reread, keys=keys)
 
 
 def envelope(record: Record, key: str) -> Call:
@@ -223,7 +219,7 @@ def envelope(record: Record, key: str) -> Call:
         value.get("response") is None or is_answer(object_at(value, "response"))
     ):
         time = seconds(first_of(value, *fields.time)) or record.time
-        call = Call(place=record.place, fidelity=NATIVE, body=held, time=time, record=record.reread)
+        call = Call(record.place, NATIVE, record.reread, body=held, time=time)
         call.wire, call.response = _wire(record, key), _response_beside(value, key)
     else:
         call = _around_http(record, key)
@@ -285,10 +281,7 @@ def _listed_headers(value: JsonObject) -> list[tuple[str, Any]]:
     """Those that a logger keeps as fields."""
     if "format_version" in value:
         return []
-    fields = (
-        (BETA, first_of(value, *_BETA_KEYS)),
-        (USER_AGENT, first_of(value, *_AGENT_KEYS)),
-    )
+    fields = ((BETA, first_of(value, *_BETA_KEYS)), (USER_AGENT, first_of(value, *_AGENT_KEYS)))
     return [field for field in fields if field[1]]
 
 
@@ -300,6 +293,7 @@ def _wire(record: Record, key: str) -> Reread | None:
 
 @lru_cache(maxsize=16)
 def _picker(key: str) -> Callable[[bytes], bytes]:
+    """One for all the records of a log, since each exchange holds on to it."""
     return partial(_request_bytes, key)
 
 
@@ -320,9 +314,8 @@ def _request_bytes(key: str, line: bytes) -> bytes:
 _fidelity = lru_cache(maxsize=16)(Fidelity)
 
 
-def _as_written(call: Call, record: Record) -> Call:
-    """Add what only our own writer records."""
-    value = record.value
+def _as_written(call: Call, value: JsonObject) -> Call:
+    """Add what only `native_writer` records."""
     limits, betas = value.get("limits"), value.get("betas")
     call.fidelity = _fidelity(
         format=text_at(value, "recorder") or "native",

@@ -16,7 +16,7 @@ from inspector.base.json import JsonObject, object_at, text_at
 from inspector.capture.calls import Call, seconds
 from inspector.capture.collector import RECORD_COMMAND, Collector, UnreadCalls
 from inspector.capture.formats import Reader
-from inspector.capture.http.response import error_body
+from inspector.capture.http.bodies import error_body
 from inspector.capture.sources import Source
 from inspector.capture.streams import MAX_PARTS, TOO_MANY_PARTS, Stream
 from inspector.protocol.exchange import Fidelity, Place, Reread, header_pairs
@@ -184,14 +184,14 @@ def _call(line: _LogLine, options: JsonObject) -> Call:
     body = object_at(options, "json_data") | object_at(options, "extra_json")
     time = _TIME.search(line.before)
     return Call(
-        place=line.place,
-        fidelity=PYTHON_LOG,
+        line.place,
+        PYTHON_LOG,
+        line.reread,
         body=body or options.get("content"),
         url=text_at(options, "url"),
         method=text_at(options, "method"),
         headers=header_pairs(options.get("headers")),
         time=seconds(time[0]) if time else None,
-        record=line.reread,
     )
 
 

@@ -2,10 +2,12 @@
 
 They hold what an integration chose to log. A call that lacks part of its request is counted and
 never judged: without `system`, `tools` or signatures, a broken session would pass for clean.
+Messages in LangChain's schema or as `gen_ai` parts are translated into the Claude API's.
 """
 
 import re
 from collections import defaultdict
+from itertools import groupby, takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,10 +25,15 @@ from inspector.capture.collector import (
     UnreadCalls,
 )
 from inspector.capture.formats import Reader
-from inspector.capture.http import chat
-from inspector.capture.http.response import error_body, status_of
+from inspector.capture.formats.gateways import (
+    from_chat_tool,
+    from_chat_tool_call,
+    with_system_apart,
+)
+from inspector.capture.http.bodies import error_body, status_of
 from inspector.capture.http.routes import is_messages_request, is_other_vendors_model
 from inspector.protocol.exchange import Fidelity
+from inspector.protocol.normal import THINKING_TYPES
 
 _AS_CALLED = "A trace holds the arguments of a call and no headers, so beta values may be missing."
 _UNTRANSLATED = (
@@ -53,6 +60,10 @@ _MODEL_ATTRIBUTES = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.
 _PROVIDER_ATTRIBUTES = ("gen_ai.provider.name", "gen_ai.system", "llm.system", "llm.provider")
 _CHAT_OPERATIONS = ("", "chat", "text_completion", "generate_content")
 _FAILED = (2, "STATUS_CODE_ERROR")
+_LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+_LANGCHAIN_SETTINGS = ("model", "max_tokens", "thinking", "context_management", "betas")
+# What LangChain leaves on a block that it assembled from a stream.
+_STREAM_FIELDS = ("index", "partial_json")
 
 
 class _PartialCalls(FileState):
@@ -156,24 +167,24 @@ def _gen_ai_call(record: Record, attributes: JsonObject, model: str) -> Call:
         embedded_json(attributes.get(f"gen_ai.{key}"))
         for key in ("input.messages", "output.messages", "system_instructions", "tool.definitions")
     )
-    call = Call(place=record.place, fidelity=GEN_AI, body=None, record=record.reread)
+    call = Call(record.place, GEN_AI, record.reread)
     if reply := next(iter(objects_in(replies)), None):
         call.status = 200
         call.response = {
             "id": attributes.get("gen_ai.response.id"),
             "model": attributes.get("gen_ai.response.model"),
             "stop_reason": reply.get("finish_reason"),
-            **chat.from_gen_ai(reply),
+            **_from_gen_ai(reply),
         }
     # An attribute over the exporter's limit is cut, and is then text and no list.
     cut = attributes.get("anthropic.content.truncated") or isinstance(tools, str)
     cut = cut or (isinstance(system, str) and system.startswith("[{"))
-    history = [chat.from_gen_ai(message) for message in objects_in(messages)]
-    if history and not cut and chat.is_signed([*history, object_at(call.response)]):
+    history = [_from_gen_ai(message) for message in objects_in(messages)]
+    if history and not cut and _is_signed([*history, object_at(call.response)]):
         call.body = {
             "model": model,
             "max_tokens": attributes.get("gen_ai.request.max_tokens"),
-            **chat.as_request(history, chat.gen_ai_blocks(system), tools),
+            **_as_request(history, _gen_ai_blocks(system), tools),
         }
         call.keys = (("span", record.place.file, xxh3_64_intdigest(dumps(call.body))),)
     return call
@@ -206,13 +217,13 @@ def _traced_call(
     record: Record, fidelity: Fidelity, sent: JsonObject, output: JsonObject, settings: JsonObject
 ) -> Call:
     """From the arguments and the result of a call to the SDK or to a LangChain model."""
-    call = Call(place=record.place, fidelity=fidelity, body=None, record=record.reread)
-    if (body := chat.from_langchain(sent, settings)) is not None:
+    call = Call(record.place, fidelity, record.reread)
+    if (body := _from_langchain(sent, settings)) is not None:
         call.fidelity = replace(fidelity, reply_order=False, limits=(_AS_CALLED, _UNTRANSLATED))
-        call.body, call.response = body, chat.langchain_reply(output)
+        call.body, call.response = body, _langchain_reply(output)
         return call
     if "model" in sent | settings and "max_tokens" in sent and is_messages_request(sent, None):
-        call.body = {"model": settings.get("model"), **chat.with_system_apart(sent)}
+        call.body = {"model": settings.get("model"), **with_system_apart(sent)}
     if "tool_calls" in output:
         # LangSmith keeps only the text and the calls of such a reply.
         output = {key: output.get(key) for key in ("id", "model", "stop_reason")}
@@ -239,7 +250,7 @@ def _read_observation(record: Record, collector: Collector) -> None:
     sent, output, settings = (
         object_at(embedded_json(row.get(key))) for key in ("input", "output", "modelParameters")
     )
-    call = Call(place=record.place, fidelity=LANGFUSE, body=None, record=record.reread)
+    call = Call(record.place, LANGFUSE, record.reread)
     call.response = output if "content" in output else None
     call.time, call.session = seconds(row.get("startTime")), text_at(row, "sessionId")
     _note_error(call, text_at(row, "statusMessage") if row.get("level") == "ERROR" else "")
@@ -260,6 +271,113 @@ def _note_error(call: Call, text: str) -> None:
     if text:
         call.response = error_body(text.partition("Traceback (most")[0] or text)
         call.status = status_of(call.response)
+
+
+def _as_request(history: list[JsonObject], system: list[JsonObject], tools: Any) -> JsonObject:
+    """As frameworks send it: `system` apart, and each run of results as one message."""
+    opening = list(takewhile(lambda message: message["role"] == "system", history))
+    messages: list[JsonObject] = []
+    for role, run in groupby(history[len(opening) :], lambda message: message["role"]):
+        messages.append({"role": role, "content": [b for each in run for b in each["content"]]})
+    return {
+        "system": [*system, *(block for each in opening for block in each["content"])] or None,
+        "tools": [from_chat_tool(tool) for tool in objects_in(tools)] or None,
+        "messages": messages,
+    }
+
+
+def _is_signed(messages: list[JsonObject]) -> bool:
+    """Whether the log kept the signatures. One that is lost among others is the client's doing."""
+    blocks = [block for message in messages for block in objects_in(message.get("content"))]
+    thoughts = [block for block in blocks if block.get("type") in THINKING_TYPES]
+    return not thoughts or any(each.get("signature") or each.get("data") for each in thoughts)
+
+
+def _from_gen_ai(message: JsonObject) -> JsonObject:
+    role = "user" if message.get("role") == "tool" else message.get("role")
+    return {"role": role, "content": _gen_ai_blocks(message.get("parts"))}
+
+
+def _gen_ai_blocks(parts: Any) -> list[JsonObject]:
+    if isinstance(parts, str):
+        return [{"type": "text", "text": parts}]
+    return [_gen_ai_block(part) for part in objects_in(parts)]
+
+
+def _gen_ai_block(part: JsonObject) -> JsonObject:
+    match part.get("type"):
+        case "text":
+            return {"type": "text", "text": part.get("content", part.get("text"))}
+        case "thinking" | "reasoning":
+            text = text_at(part, "thinking") or text_at(part, "content")
+            return {"type": "thinking", "thinking": text, "signature": text_at(part, "signature")}
+        case "redacted_thinking":
+            return {"type": "redacted_thinking", "data": part.get("data")}
+        case "anthropic_redacted_thinking":
+            return {"type": "redacted_thinking", "data": ""}
+        case "tool_call":
+            return from_chat_tool_call({"id": part.get("id"), "function": part})
+        case "tool_call_response":
+            result = part.get("response", part.get("result"))
+            is_parts = isinstance(result, list) and all("type" in object_at(p) for p in result)
+            content = _gen_ai_blocks(result) if is_parts else _as_text(result)
+            return {"type": "tool_result", "tool_use_id": part.get("id"), "content": content}
+    return part
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def _from_langchain(inputs: JsonObject, settings: JsonObject) -> JsonObject | None:
+    """The request that a chat model was asked to send. None if these are not its messages."""
+    batch = inputs.get("messages")
+    serialised = objects_in(batch[0]) if isinstance(batch, list) and batch else []
+    history = [_langchain_message(each) for each in serialised]
+    if not history or not all(message["role"] for message in history):
+        return None
+    known = {key: settings[key] for key in _LANGCHAIN_SETTINGS if settings.get(key) is not None}
+    return known | _as_request(history, [], settings.get("tools"))
+
+
+def _langchain_reply(outputs: JsonObject) -> JsonObject | None:
+    batch = outputs.get("generations")
+    generations = objects_in(batch[0]) if isinstance(batch, list) and batch else []
+    if not generations:
+        return None
+    message = object_at(generations[0], "message")
+    metadata = object_at(message, "kwargs", "response_metadata")
+    return {"model": metadata.get("model_name"), **metadata, **_langchain_message(message)}
+
+
+def _langchain_message(serialised: JsonObject) -> JsonObject:
+    fields = object_at(serialised, "kwargs") or object_at(serialised, "data") or serialised
+    kind = text_at(fields, "type").lower().removesuffix("messagechunk")
+    role, content = _LANGCHAIN_ROLES.get(kind), fields.get("content")
+    if role == "tool":
+        result = {"tool_use_id": fields.get("tool_call_id"), "content": content}
+        failed = {"is_error": True} if fields.get("status") == "error" else {}
+        return {"role": "user", "content": [{"type": "tool_result", **result, **failed}]}
+    # A call's own entry wins over its block, whose input a stream leaves empty.
+    calls = {text_at(call, "id"): call for call in objects_in(fields.get("tool_calls"))}
+    blocks = []
+    for item in content if isinstance(content, list) else [content] if content else []:
+        block = item if isinstance(item, dict) else {"type": "text", "text": item}
+        call = calls.pop(text_at(block, "id"), None)
+        blocks.append(_langchain_call(call) if call else _langchain_block(block))
+    return {"role": role, "content": [*blocks, *map(_langchain_call, calls.values())]}
+
+
+def _langchain_block(block: JsonObject) -> JsonObject:
+    if block.get("type") == "reasoning":
+        signature = text_at(block.get("extras"), "signature")
+        return {"type": "thinking", "thinking": text_at(block, "reasoning"), "signature": signature}
+    return {k: v for k, v in block.items() if v is not None and k not in _STREAM_FIELDS}
+
+
+def _langchain_call(call: JsonObject) -> JsonObject:
+    function = {"name": call.get("name"), "arguments": call.get("args")}
+    return from_chat_tool_call({"id": call.get("id"), "function": function})
 
 
 OTLP_READER = Reader(read_record=_read_span)

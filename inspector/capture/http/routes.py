@@ -1,9 +1,10 @@
-"""Tells whose traffic a call is: by its URL, by its body, or by whatever text is left of it.
+"""Tells whose traffic a call is: which vendor's API it went to, and who sent it.
 
-Tells who sent a request: which program, and on whose behalf.
+It goes by the URL, by the body and headers, or by whatever text is left of a damaged record.
 """
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -13,7 +14,8 @@ from xxhash import xxh3_64_hexdigest
 
 from inspector.base.json import JsonObject, object_at, objects_in, text_at
 from inspector.base.text import utf8
-from inspector.protocol.exchange import Endpoint, Platform
+from inspector.capture.skim import message_values
+from inspector.protocol.exchange import Endpoint, Platform, RawHeaders
 from inspector.protocol.models import built_in_catalog
 
 _MESSAGES = re.compile(r"/v1/messages(?:/(count_tokens|batches)(?:/([^/]+)/results)?)?/?$")
@@ -30,7 +32,6 @@ _VERBS = ("GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT")
 _OTHER_REPLY_KEYS = ("choices", "candidates", "finish_reason")
 _USER_INFORMATION = re.compile(r"^((?:[^/]*//)?)[^/]*@")
 _HOSTS: tuple[tuple[str, Platform], ...] = (("bedrock", "bedrock"), (".azure.com", "foundry"))
-
 
 SESSION_HEADERS = (
     "x-claude-code-session-id",
@@ -126,22 +127,14 @@ def is_messages_request(body: JsonObject, response: Any) -> bool:
     messages = body.get("messages")
     if not isinstance(messages, (list, tuple)):
         return False
-    values = (*messages[:1], *messages[-2:])
-    ends = objects_in(
-        [getattr(each, "value", each) for each in values]
-        if isinstance(messages, tuple)
-        else [*values]
-    )
+    ends = objects_in(message_values(messages[:1]) + message_values(messages[-2:]))
     model, roles = text_at(body, "model"), [each.get("role") for each in ends]
     if not any(roles):
         return "model" in body and not is_other_vendors_model(model)
     if "tool" in roles or "developer" in roles or "tool_calls" in set().union(*ends):
         return False
-    if (
-        (tools := body.get("tools"))
-        and isinstance(tools, list)
-        and "function" in object_at(tools[0])
-    ):
+    tools = body.get("tools")
+    if tools and isinstance(tools, list) and "function" in object_at(tools[0]):
         return False
     if "claude" in model:
         return True
@@ -195,9 +188,9 @@ def caller_of(metadata: Any, session: str) -> str:
     return xxh3_64_hexdigest(utf8(f"{user}\0{session}")) if user or session else ""
 
 
-def session_of(headers: Any) -> str:
+def session_of(headers: RawHeaders | None) -> str:
     """The session that headers name, given as a mapping or as pairs."""
-    pairs = headers.items() if hasattr(headers, "items") else headers or ()
+    pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
     found = {key: value for name, value in pairs if (key := str(name).lower()) in SESSION_HEADERS}
     value = next((found[name] for name in SESSION_HEADERS if found.get(name)), "") if found else ""
     return str(value[0] if isinstance(value, list) else value)
