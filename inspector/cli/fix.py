@@ -27,13 +27,13 @@ from inspector.cli.arguments import (
     texts_to_remove,
 )
 from inspector.findings.causes import causes
-from inspector.findings.conclusion import NextStep, Status, conclude
+from inspector.findings.conclusion import Status, conclude
 from inspector.findings.diagnosis import Diagnosis
 from inspector.fixes.fix import Fix
 from inspector.fixes.library import FIXES, FixOrAuto, fix_named
 from inspector.fixes.library.cuts import cut
 from inspector.fixes.library.remove_text import remove_text
-from inspector.fixes.ranking import RankedFix, Ranker, Ranking
+from inspector.fixes.ranking import Ranker, Ranking, step_after
 from inspector.fixes.score import Ending, Score
 from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf
 from inspector.insights.frameworks import Language, advise
@@ -66,7 +66,7 @@ EXAMPLES = f"""\
 
 fixes:
 {_NAMES}"""
-SIMULATED = "Simulated: its signatures would not verify, so none of it can be sent."
+_SIMULATED = "Simulated: its signatures would not verify, so none of it can be sent."
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -85,6 +85,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_judging(parser)
     add_error(parser)
+
+
+def _cut(text: str) -> Fix:
+    number, _, message = text.partition(":")
+    if not (number.isdecimal() and message.isdecimal()):
+        raise ArgumentTypeError("give a request's number and a message's index, as in 6:7")
+    return cut(int(number), int(message))
 
 
 def run(arguments: Namespace) -> int:
@@ -151,47 +158,31 @@ def _print_rankings(diagnosis: Diagnosis, arguments: Namespace) -> int:
         if cures := sample_lines(code_samples(None, unranked, arguments.code), width):
             output.print_lines([*cures[1:], []])
     output.print_lines(wrap(conclusion_line(conclusion), width))
-    step = conclusion.next_step
-    if best := {each.helpful[0].fix.name for each in rankings.values() if each.helpful}:
-        name, what = (*best, "the first fix") if len(best) == 1 else ("auto", "the fixes")
-        options = ("--apply", name, "--code", "python")
-        step = NextStep(f"see {what} at work, with the code", "fix", options)
-    elif step.command == "fix":
-        return code
-    output.print_lines(next_step_lines(step, arguments))
+    if step := step_after(rankings.values(), conclusion):
+        output.print_lines(next_step_lines(step, arguments))
     return code
-
-
-def _cut(text: str) -> Fix:
-    number, _, message = text.partition(":")
-    if not (number.isdecimal() and message.isdecimal()):
-        raise ArgumentTypeError("give a request's number and a message's index, as in 6:7")
-    return cut(int(number), int(message))
 
 
 def _ranking_lines(
     ranking: Ranking, width: int, *, alike: int, every: bool, language: Language | None
 ) -> list[Line]:
     """`alike` counts the findings that this one stands for. `every` lists useless fixes too."""
-    finding = ranking.finding
-    body: list[Line] = []
+    finding, best = ranking.finding, ranking.best
+    said: list[tuple[Fix, Line]] = []
     for ranked in ranking.fixes if every else ranking.helpful:
-        said = score_sentences(ranked)
-        if ranked.why_not:
-            said = [Span(f"Does not apply. {ranked.why_not}", "muted")]
-        body += [_named(ranked), *wrap_all(indented([said]), width - 2, hanging=2)]
-    notes = [[Span(text, "muted")] for text in _ranking_notes(ranking, alike)]
+        refusal = [Span(f"Does not apply. {ranked.why_not}", "muted")]
+        said.append((ranked.fix, refusal if ranked.why_not else score_sentences(ranked)))
     if cure := ranking.untried_cure:
-        said = [
-            Span(f"The lasting cure, which this capture is too short to try. {cure.fix.summary}")
-        ]
-        body += [_named(cure), *wrap_all(indented([said]), width - 2, hanging=2)]
+        lead = "The lasting cure, which this capture is too short to try."
+        said.append((cure.fix, [Span(f"{lead} {cure.fix.summary}")]))
+    body: list[Line] = []
+    for fix, line in said:
+        body += [_named(fix), *wrap_all(indented([line]), width - 2, hanging=2)]
+    notes = ([Span(text, "muted")] for text in _ranking_notes(ranking, alike))
     body += wrap_all(notes, width - 2, hanging=2)
-    best = ranking.best
     samples = code_samples(best.fix if best else None, [finding], language) if language else []
-    code = sample_lines(samples, width)
-    heading = wrap_all([placed_heading(finding, finding.request)], width, hanging=2)
-    return [*heading, *indented(body), *code]
+    heading = wrap(placed_heading(finding, finding.request), width, hanging=2)
+    return [*heading, *indented(body), *sample_lines(samples, width)]
 
 
 def _ranking_notes(ranking: Ranking, alike: int) -> Iterator[str]:
@@ -241,16 +232,16 @@ def _ranking_json(ranking: Ranking) -> list[JsonObject]:
     ]
 
 
-def _named(ranked: RankedFix) -> Line:
-    return [Span(ranked.fix.name, "path"), Span(f": {ranked.fix.title}", "title")]
+def _named(fix: Fix) -> Line:
+    return [Span(fix.name, "path"), Span(f": {fix.title}", "title")]
 
 
 def _whatif_lines(
-    whatif: WhatIf, before: Score, width: int, language: Language | None = None
+    whatif: WhatIf, before: Score, width: int, language: Language | None
 ) -> list[Line]:
     if not whatif.applied:
         return wrap_all([[Span("No fix was applied.", "title")], *result_lines(whatif)], width)
-    lines = wrap_all([[Span(SIMULATED, "warning")]], width)
+    lines = wrap([Span(_SIMULATED, "warning")], width)
     for applied in whatif.applied:
         lines += [[], *wrap_all(_applied_lines(applied), width, hanging=2)]
         if language:
@@ -261,13 +252,12 @@ def _whatif_lines(
 
 
 def _applied_lines(applied: Applied) -> list[Line]:
-    fix = applied.fix
     body = [
-        [Span(fix.summary)],
+        [Span(applied.fix.summary)],
         [Span(f"Rewrites {counted(len(applied.changed), 'request')}.", "muted")],
         *condition_lines(applied.betas, applied.stand_ins, applied.warnings),
     ]
-    return [[Span(fix.name, "path"), Span(f": {fix.title}", "title")], *indented(body)]
+    return [_named(applied.fix), *indented(body)]
 
 
 def _comparison_lines(before: Score, after: Score) -> list[Line]:

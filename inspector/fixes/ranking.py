@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.heap import free_cycles
+from inspector.findings.conclusion import Conclusion, NextStep
 from inspector.findings.finding import Finding
 from inspector.fixes.draft import lacks
 from inspector.fixes.fix import Fix
@@ -97,6 +98,16 @@ class Ranking(Struct, frozen=True):
         """None if any does."""
         cures = [each for each in self.fixes if each.fix.is_for(self.finding)]
         return [] if any(each.helps for each in cures) else cures
+
+
+def step_after(rankings: Iterable[Ranking], conclusion: Conclusion) -> NextStep | None:
+    """What to run once the rankings have been read."""
+    if best := {each.helpful[0].fix.name for each in rankings if each.helpful}:
+        name, what = (*best, "the first fix") if len(best) == 1 else ("auto", "the fixes")
+        return NextStep(
+            f"see {what} at work, with the code", "fix", ("--apply", name, "--code", "python")
+        )
+    return None if conclusion.next_step.command == "fix" else conclusion.next_step
 
 
 class _Trials:

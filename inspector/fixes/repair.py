@@ -154,87 +154,6 @@ class Repair(Struct, frozen=True, kw_only=True):
             file.write(self.encoded())
 
 
-class Candidate(Struct, frozen=True):
-    """The request on its way to being repaired, judged again after each change."""
-
-    engine: Engine
-    verdict: Verdict
-    betas: frozenset[str] = frozenset()
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def sent(self) -> int:
-        return sum(len(message.thoughts) for message in self.verdict.request.messages)
-
-    @property
-    def kept(self) -> int:
-        return SURVIVING.count(self.verdict.fates)
-
-    @property
-    def signatures(self) -> list[str]:
-        """Of each slot, as sent. Empty for a block that was left out."""
-        thoughts = map(self.verdict.thought, self.verdict.slots)
-        return [thought.signature if thought else "" for thought in thoughts]
-
-    def after(self, rewrite: Rewrite) -> "Candidate":
-        """The last request of a finished rewrite, or this candidate if that is no different."""
-        *_, draft = rewrite
-        if not draft.is_changed:
-            return self
-        verdict = self.engine.preview(replace(draft.as_sent(draft.request()), endpoint="messages"))
-        warnings = (*self.warnings, *rewrite.warnings, *draft.hazards())
-        return Candidate(self.engine, verdict, self.betas | draft.betas, warnings)
-
-    def rewritten(self, apply: Callable[[Rewrite], None]) -> "Candidate":
-        rewrite = Rewrite([Step(self.verdict)], [self.verdict])
-        apply(rewrite)
-        return self.after(rewrite)
-
-    def without(self, positions: set[int]) -> "Candidate":
-        if sent := {at for at in positions if self.verdict.fates[at] in REPLAYED}:
-            return self.rewritten(lambda rewrite: next(iter(rewrite)).strip_slots(sent))
-        return self
-
-    def mended(self) -> "Candidate":
-        """Well formed, as far as it is plain how."""
-        candidate = self
-        while faults := candidate.verdict.faults:
-            for fix in MENDS:
-                candidate = candidate.rewritten(fix.apply)
-            if candidate.verdict.faults == faults:
-                break
-        return candidate
-
-    def stripped(self, *, certain: bool) -> "Candidate":
-        """With the most thinking that it can carry. If `certain`, none that might be refused."""
-        start = self.without(unvouched(self.verdict)) if certain else self
-        choices = [start]
-        if Fate.BROKEN_CHAIN in start.verdict.fates:
-            choices.insert(0, start.without(outside_longest_chain(start.verdict)))
-        return max((each._settled(certain) for each in choices), key=lambda each: each.kept)
-
-    def _settled(self, certain: bool) -> "Candidate":
-        """A placeholder in an emptied message is an edit too, so one round may not be enough."""
-        doubted = unvouched(self.verdict) if certain else set()
-        stripped = self.without(refused(self.verdict) | doubted)
-        return self if stripped is self else stripped._settled(certain)
-
-    def restored(self, *, everything: bool) -> "Candidate | None":
-        """As the request that it carries on from had things, with what changed appended."""
-        verdict = self.verdict
-        base = self.engine.verdict(verdict.baseline) if verdict.baseline else None
-        # Nothing can be appended to a request for a summary.
-        if base is None or not base.whole or verdict.request.params.get("compaction"):
-            return None
-        rewrite = Rewrite([Step(base), Step(verdict, base)], [base, verdict])
-        (_restore_everything if everything else _restore_additions)(rewrite)
-        # A warning here means that the addition could not be appended yet, and would be lost.
-        if rewrite.warnings and not everything:
-            return None
-        restored = self.after(rewrite)
-        return None if restored is self else restored
-
-
 def repair(
     diagnosis: Diagnosis,
     number: int | None = None,
@@ -248,7 +167,7 @@ def repair(
     engine = Engine(replace(diagnosis.analysis.options, model=None, behavior=None))
     for verdict in diagnosis.verdicts:
         engine.add(verdict.exchange)
-    start = Candidate(engine, engine.verdict(number))
+    start = _Candidate(engine, engine.verdict(number))
     if remove:
         return _without_text(start, remove, strategy)
     is_handoff = any(each.looks_like == "handoff" for each in diagnosis.made_in.get(number, ()))
@@ -270,7 +189,7 @@ def repair_next(engine: Engine, exchange: Exchange, strategy: Strategy = "auto")
     verdict = engine.preview(exchange)
     if not verdict.whole:
         raise InputError("the request continues a thread whose history is not known")
-    return _repaired(Candidate(engine, verdict), strategy)
+    return _repaired(_Candidate(engine, verdict), strategy)
 
 
 def strategies_worth_trying(diagnosis: Diagnosis, number: int, *, removing: bool) -> list[Strategy]:
@@ -307,7 +226,88 @@ def _target(analysis: Analysis, number: int | None) -> Verdict:
     return target
 
 
-def _repaired(start: Candidate, strategy: Strategy) -> Repair:
+class _Candidate(Struct, frozen=True):
+    """The request on its way to being repaired, judged again after each change."""
+
+    engine: Engine
+    verdict: Verdict
+    betas: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def sent(self) -> int:
+        return sum(len(message.thoughts) for message in self.verdict.request.messages)
+
+    @property
+    def kept(self) -> int:
+        return SURVIVING.count(self.verdict.fates)
+
+    @property
+    def signatures(self) -> list[str]:
+        """Of each slot, as sent. Empty for a block that was left out."""
+        thoughts = map(self.verdict.thought, self.verdict.slots)
+        return [thought.signature if thought else "" for thought in thoughts]
+
+    def after(self, rewrite: Rewrite) -> "_Candidate":
+        """The last request of a finished rewrite, or this candidate if that is no different."""
+        *_, draft = rewrite
+        if not draft.is_changed:
+            return self
+        verdict = self.engine.preview(replace(draft.as_sent(draft.request()), endpoint="messages"))
+        warnings = (*self.warnings, *rewrite.warnings, *draft.hazards())
+        return _Candidate(self.engine, verdict, self.betas | draft.betas, warnings)
+
+    def rewritten(self, apply: Callable[[Rewrite], None]) -> "_Candidate":
+        rewrite = Rewrite([Step(self.verdict)], [self.verdict])
+        apply(rewrite)
+        return self.after(rewrite)
+
+    def without(self, positions: set[int]) -> "_Candidate":
+        if sent := {at for at in positions if self.verdict.fates[at] in REPLAYED}:
+            return self.rewritten(lambda rewrite: next(iter(rewrite)).strip_slots(sent))
+        return self
+
+    def mended(self) -> "_Candidate":
+        """Well formed, as far as it is plain how."""
+        candidate = self
+        while faults := candidate.verdict.faults:
+            for fix in MENDS:
+                candidate = candidate.rewritten(fix.apply)
+            if candidate.verdict.faults == faults:
+                break
+        return candidate
+
+    def stripped(self, *, certain: bool) -> "_Candidate":
+        """With the most thinking that it can carry. If `certain`, none that might be refused."""
+        start = self.without(unvouched(self.verdict)) if certain else self
+        choices = [start]
+        if Fate.BROKEN_CHAIN in start.verdict.fates:
+            choices.insert(0, start.without(outside_longest_chain(start.verdict)))
+        return max((each._settled(certain) for each in choices), key=lambda each: each.kept)
+
+    def _settled(self, certain: bool) -> "_Candidate":
+        """A placeholder in an emptied message is an edit too, so one round may not be enough."""
+        doubted = unvouched(self.verdict) if certain else set()
+        stripped = self.without(refused(self.verdict) | doubted)
+        return self if stripped is self else stripped._settled(certain)
+
+    def restored(self, *, everything: bool) -> "_Candidate | None":
+        """As the request that it carries on from had things, with what changed appended."""
+        verdict = self.verdict
+        base = self.engine.verdict(verdict.baseline) if verdict.baseline else None
+        # Nothing can be appended to a request for a summary.
+        if base is None or not base.whole or verdict.request.params.get("compaction"):
+            return None
+        rewrite = Rewrite([Step(base), Step(verdict, base)], [base, verdict])
+        (_restore_everything if everything else _restore_additions)(rewrite)
+        # A warning here means that the addition could not be appended yet, and would be lost.
+        if rewrite.warnings and not everything:
+            return None
+        restored = self.after(rewrite)
+        return None if restored is self else restored
+
+
+def _repaired(start: _Candidate, strategy: Strategy) -> Repair:
     if strategy == "strip-all":
         return _finished(start, start.rewritten(STRIP_ALL.apply), strategy, certain=True)
     if strategy == "restore":
@@ -324,7 +324,7 @@ def _repaired(start: Candidate, strategy: Strategy) -> Repair:
     return done
 
 
-def _without_text(start: Candidate, remove: Sequence[str], strategy: Strategy) -> Repair:
+def _without_text(start: _Candidate, remove: Sequence[str], strategy: Strategy) -> Repair:
     if strategy == "restore":
         raise InputError("a restore could bring back the text that is to be removed")
     number = start.verdict.number
@@ -344,7 +344,7 @@ def _is_better(repair: Repair, other: Repair) -> bool:
     return (repair.passes, repair.kept) > (other.passes, other.kept)
 
 
-def _finished(start: Candidate, candidate: Candidate, method: Method, *, certain: bool) -> Repair:
+def _finished(start: _Candidate, candidate: _Candidate, method: Method, *, certain: bool) -> Repair:
     """Makes the request well formed, and strips whatever thinking it still cannot carry."""
     signatures = start.signatures
     answered = {signatures[at] for at in refused_by_answer(start.verdict)}
@@ -373,7 +373,7 @@ def _finished(start: Candidate, candidate: Candidate, method: Method, *, certain
     )
 
 
-def _cautions(start: Candidate, verdict: Verdict) -> Iterator[str]:
+def _cautions(start: _Candidate, verdict: Verdict) -> Iterator[str]:
     exchange = verdict.exchange
     yield from (f"Still refused: {fault.path}: {fault.reason}." for fault in verdict.faults)
     # Only an unchanged request has an answer.

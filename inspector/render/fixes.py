@@ -37,7 +37,6 @@ from inspector.render.lines import (
 
 LANGUAGES: dict[Language, str] = {"python": "Python", "typescript": "TypeScript"}
 
-
 _MOST_REMAINING = 10
 _MOST_PATHS = 6
 _MOST_ROWS = 30
@@ -132,12 +131,10 @@ def standing_line(whatif: WhatIf) -> Line:
     if whatif.original.capture.problems:
         return [Span("Part of the input could not be read.", "bad"), Span(f" {rest}")]
     if not whatif.passes:
-        failing = score.failing_requests + len(whatif.original.capture.refusals)
-        no_400 = (
-            ", with no 400"
-            if failing == score.failing_requests and not score.refused_requests
-            else ""
-        )
+        refusals = whatif.original.capture.refusals
+        failing = score.failing_requests + len(refusals)
+        has_400 = score.refused_requests or refusals
+        no_400 = "" if has_400 else ", with no 400"
         return [Span(f"Failing: {counted(failing, 'request')}{no_400}.", "bad"), Span(f" {rest}")]
     headline = "No request is known to fail." if score.unknown else "No request fails."
     return [Span(headline, "warning" if clauses or not score.kept else "good"), Span(f" {rest}")]
@@ -184,7 +181,7 @@ def sample_lines(samples: Iterable[CodeSample], width: int) -> list[Line]:
     return lines
 
 
-def change_lines(diff: Diff, width: int, *, carets: bool, most: int | None = None) -> list[Line]:
+def change_lines(diff: Diff, width: int, *, carets: bool, most: int) -> list[Line]:
     """Only what differs, in at most so many rows."""
     rows = DiffRows(diff, DiffOptions(width=width, side_by_side=False, context=0, carets=carets))
     shown = rows.essentials()
