@@ -19,6 +19,7 @@ from inspector.capture.formats.claude_code import drop_billing_stand_in
 from inspector.engine.blocks import is_usable
 from inspector.engine.engine import Analysis, Engine
 from inspector.engine.verdict import FAILING, REPLAYED, UNKNOWN, WHY, Fate, Grade, Verdict
+from inspector.findings.attribute import observe
 from inspector.findings.conclusion import Status
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.edits import Edit, only_in
@@ -170,13 +171,8 @@ def repair(
     start = _Candidate(engine, engine.verdict(number))
     if remove:
         return _without_text(start, remove, strategy)
-    is_handoff = any(each.looks_like == "handoff" for each in diagnosis.made_in.get(number, ()))
-    if strategy == "restore" and is_handoff:
-        raise InputError(
-            "a restore would run the agent that takes over under the last one's prompt"
-        )
     done = _repaired(start, strategy)
-    if strategy == "auto" and done.kept < done.sent and not is_handoff:
+    if strategy == "auto" and done.kept < done.sent and not start.is_handoff:
         restored = start.restored(everything=True)
         offer = restored and _finished(start, restored, "restore", certain=False)
         if offer and offer.vouched and _is_better(offer, done):
@@ -248,6 +244,11 @@ class _Candidate(Struct, frozen=True):
         thoughts = map(self.verdict.thought, self.verdict.slots)
         return [thought.signature if thought else "" for thought in thoughts]
 
+    @property
+    def is_handoff(self) -> bool:
+        observed = observe(self.verdict, self.engine.verdict)
+        return any(each.looks_like == "handoff" for each in observed)
+
     def after(self, rewrite: Rewrite) -> "_Candidate":
         """The last request of a finished rewrite, or this candidate if that is no different."""
         *_, draft = rewrite
@@ -311,6 +312,10 @@ def _repaired(start: _Candidate, strategy: Strategy) -> Repair:
     if strategy == "strip-all":
         return _finished(start, start.rewritten(STRIP_ALL.apply), strategy, certain=True)
     if strategy == "restore":
+        if start.is_handoff:
+            raise InputError(
+                "a restore would run the agent that takes over under the last one's prompt"
+            )
         if restored := start.restored(everything=True):
             return _finished(start, restored, strategy, certain=False)
         number = start.verdict.number

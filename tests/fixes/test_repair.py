@@ -242,6 +242,21 @@ def test_a_request_that_is_yet_to_be_sent_is_repaired_without_changing_the_engin
     assert not failures_of(session.recording.api, done.body())
 
 
+def test_a_request_that_is_yet_to_be_sent_is_not_restored_across_a_handoff():
+    session = Session(system="You are the lead. Delegate work.").turns(2)
+    session.system, session.tools = "Refund customers, and never ask twice.", [tool("refund")]
+    diagnosis = diagnosed(session.turns(1))
+    *sent, last = diagnosis.capture.exchanges
+    engine = Engine()
+    for exchange in sent:
+        engine.add(exchange)
+    with pytest.raises(InputError, match="takes over"):
+        repair_next(engine, replace(last, response=None), "restore")
+    with pytest.raises(InputError, match="takes over"):
+        repair(diagnosis, 3, "restore")
+    assert repair(diagnosis, 3).offer is None
+
+
 def chat(*questions):
     session = Session(behavior="error")
     for question in questions:
