@@ -50,9 +50,10 @@ def code(names, between=", "):
 @part
 def key_tables():
     # The help starts with the keys of single panes, and a manual with those that work everywhere.
-    for title, bindings in reversed(keys.sections().items()):
+    for title, bindings in reversed(keys.SECTIONS.items()):
         rows = [
-            (code(keys.keys_of(each, {}), " "), each.tooltip, f"`{each.id}`") for each in bindings
+            (code(keys.keys_of(each.id, {}), " "), each.tooltip, f"`{each.id}`")
+            for each in bindings
         ]
         yield f"### {title}"
         yield table(("Key", "Does", "Id"), rows)

@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from inspector.base.json import text_at
 from inspector.engine.evidence import is_folded
-from inspector.engine.verdict import PREFIX_FAILING, Fate, Fates, Outcome, Verdict
+from inspector.engine.verdict import (
+    FAILING,
+    PREFIX_FAILING,
+    REPLAYED,
+    Fate,
+    Fates,
+    Outcome,
+    Verdict,
+)
 from inspector.findings.conclusion import Conclusion
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import WORST_FIRST, Breaks, Finding
@@ -28,6 +36,40 @@ _FATES_BEHIND = {
     "cut_short": Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members),
 }
 _SHORTEST_QUOTE = 12
+
+
+class Trouble:
+    """The requests to look at, by number. It follows a capture that grows."""
+
+    def __init__(self) -> None:
+        self.disagreeing: set[int] = set()
+        self.failing: set[int] = set()
+        """With those on which the API disagrees."""
+        self.breaks: set[int] = set()
+        """Those in which something goes wrong, without those that only suffer from it."""
+
+    @property
+    def first(self) -> int | None:
+        """The first failure, else the first break."""
+        return min(self.failing or self.breaks, default=None)
+
+    def add(self, part: Diagnosis) -> None:
+        """Takes whole conversations, in place of what was known of their requests."""
+        for numbers in filter(None, (self.disagreeing, self.failing, self.breaks)):
+            numbers.difference_update(part.analysis.by_number)
+        failing = [each for each in part.verdicts if each.agrees is False or each.fails]
+        self.failing.update(each.number for each in failing)
+        self.disagreeing.update(each.number for each in failing if each.agrees is False)
+        self.breaks.update(
+            (n for n, found in part.made_in.items() if any(each.is_break for each in found)),
+            (v.number for v in failing if v.agrees is False or v.parent not in self.failing),
+        )
+
+
+def producing_request(verdict: Verdict) -> int | None:
+    """The one to compare a request with: that of its first failing block, else of its newest."""
+    slots = list(verdict.slots_with(FAILING)) or list(verdict.slots_with(REPLAYED))[::-1]
+    return slots[0].block.origin if slots else None
 
 
 class Group(Struct, frozen=True, kw_only=True):
@@ -167,6 +209,12 @@ def cause_groups(diagnosis: Diagnosis) -> list[CauseGroup]:
             )
         )
     return sorted(groups, key=lambda g: (harm[g.example][0], -g.lost_blocks, g.request))
+
+
+def breaking_causes(diagnosis: Diagnosis) -> list[CauseGroup]:
+    """Worst first. A change of model is no bug, and fails no request."""
+    groups = cause_groups(diagnosis)
+    return [each for each in groups if each.example.is_break and each.cause != Cause.MODEL_SWITCH]
 
 
 def _harm(finding: Finding, verdict: Verdict) -> int:

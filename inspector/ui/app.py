@@ -1,15 +1,14 @@
-"""The app: which screen is open, the help and the command palette."""
+"""The app: which screen is open, and what all of them use: keys, notices and the clipboard."""
 
 import os
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
 from rich.text import Text
 from textual import events
 from textual.app import App, SystemCommand
-from textual.binding import BindingType
 from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 from textual.screen import ModalScreen, Screen
@@ -24,6 +23,8 @@ from inspector.ui.screens.capture import CaptureScreen
 from inspector.ui.screens.tabbed import TabbedScreen
 from inspector.ui.theme import COLOURLESS, DARK, LIGHT, AsciiSymbols
 
+T = TypeVar("T")
+
 
 class InspectorApp(App[None], inherit_bindings=False):
     TITLE = "thinking-inspector"
@@ -35,7 +36,7 @@ class InspectorApp(App[None], inherit_bindings=False):
     CommandPalette SearchIcon { display: none; }
     CommandPalette CommandList { scrollbar-size-vertical: 1; scrollbar-background: $background; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.APP
+    BINDINGS = keys.APP
 
     def __init__(
         self,
@@ -60,19 +61,34 @@ class InspectorApp(App[None], inherit_bindings=False):
         except InputError as fault:
             raise InputError(f"{settings_path()}: {fault}") from None
         self.theme = COLOURLESS if self.no_color else settings.theme or DARK.name
-        self._paths, self._format, self._error = paths, format, error
-        self._options = options or Options()
+        self._paths, self._format = paths, format
+        self._choices = UserChoices(options or Options(), error)
         self.has_picker = not paths
         """Whether leaving a capture leads back to the picker."""
         self._next_key_clears = False
 
+    def on_load(self) -> None:
+        self.set_keymap(self.settings.keys)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*self._symbols, *super().get_line_filters()]
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which hold the capture."""
+        self.panic(Text("\n".join(map(safe, traceback.format_exc().splitlines()))))
+
+    # Screens
+
     def on_mount(self) -> None:
         if self._paths:
-            self.push_screen(
-                CaptureScreen(self._paths, self._format, UserChoices(self._options, self._error))
-            )
+            self.push_screen(CaptureScreen(self._paths, self._format, self._choices))
         else:
             self.action_pick()
+
+    def action_pick(self) -> None:
+        from inspector.ui.screens.picker import PickerScreen
+
+        self.push_screen(PickerScreen())
 
     def open_capture(self, path: str) -> None:
         """In place of the one that is open, and above the picker if that came first."""
@@ -80,11 +96,15 @@ class InspectorApp(App[None], inherit_bindings=False):
 
     async def _replace_capture(self, path: str) -> None:
         await self._close_captures()
-        await self.push_screen(CaptureScreen([path], None, UserChoices(self._options)))
+        await self.push_screen(CaptureScreen([path], None, UserChoices(self._choices.options)))
 
     def leave_capture(self) -> None:
         close = partial(self.call_next, self._close_captures)
         self.unless_unsaved(close if self.has_picker else self.exit)
+
+    async def _close_captures(self) -> None:
+        while len(self.screen_stack) > 1 + self.has_picker:
+            await self.pop_screen()
 
     async def action_quit(self) -> None:
         """Asked a second time, it quits whatever is unsaved."""
@@ -96,6 +116,7 @@ class InspectorApp(App[None], inherit_bindings=False):
             self.unless_unsaved(self.exit)
 
     def unless_unsaved(self, then: Callable[[], object]) -> None:
+        """For anything that ends a what-if: asks first if that has fixes which were not saved."""
         if any(isinstance(s, CaptureScreen) and s.has_unsaved_fixes for s in self.screen_stack):
             question = (
                 "The fixes that you applied are not saved. "
@@ -105,9 +126,30 @@ class InspectorApp(App[None], inherit_bindings=False):
         else:
             then()
 
-    async def _close_captures(self) -> None:
-        while len(self.screen_stack) > 1 + self.has_picker:
-            await self.pop_screen()
+    def confirm(self, question: str, meaning: str, then: Callable[[], object]) -> None:
+        """`meaning` says what agreeing does."""
+        from inspector.ui.dialogs import ConfirmDialog
+
+        self.ask(ConfirmDialog(question, meaning), lambda _: self.call_next(then))
+
+    def ask(self, screen: Screen[T | None], then: Callable[[T], object]) -> None:
+        """`then` gets the screen's answer, unless the user cancels."""
+
+        def take(answer: T | None) -> None:
+            if answer is not None:
+                then(answer)
+
+        self.push_screen(screen, take)
+
+    # Keys
+
+    def keys_for(self, id: str) -> list[str]:
+        """As the user has set them."""
+        return keys.keys_of(id, self.settings.keys)
+
+    def key_for(self, id: str) -> str:
+        """The key to name in a hint."""
+        return self.keys_for(id)[0]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pick":
@@ -115,20 +157,16 @@ class InspectorApp(App[None], inherit_bindings=False):
         in_dialog = isinstance(self.screen, ModalScreen)
         return not (in_dialog and action in ("help", "command_palette"))
 
-    def action_pick(self) -> None:
-        from inspector.ui.screens.picker import PickerScreen
-
-        self.push_screen(PickerScreen(self.open_capture))
-
     def action_help(self) -> None:
-        from inspector.ui.dialogs import HelpScreen
+        from inspector.ui.dialogs import HelpDialog
 
-        active = {each.binding.id for each in self.screen.active_bindings.values()}
-        self.push_screen(HelpScreen(set(filter(None, active))))
+        self.push_screen(
+            HelpDialog({each.binding.id for each in self.screen.active_bindings.values()})
+        )
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         """What the keys that apply would do, apart from moving the cursor."""
-        omitted = {"palette", *(each.id for each in keys.sections()["Moving"])}
+        omitted = {"palette", *(each.id for each in keys.SECTIONS["Moving"])}
         active = {each.binding.id: each for each in screen.active_bindings.values()}
         for id, (node, binding, *_) in active.items():
             if id and id not in omitted:
@@ -137,29 +175,7 @@ class InspectorApp(App[None], inherit_bindings=False):
                 yield SystemCommand(binding.tooltip, shown, run)
         yield SystemCommand("Change the theme", "until you quit", self.action_change_theme)
 
-    def on_load(self) -> None:
-        self.set_keymap(self.settings.keys)
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*self._symbols, *super().get_line_filters()]
-
-    def keys_for(self, id: str) -> list[str]:
-        """As the user has set them."""
-        return keys.keys_of(keys.binding(id), self.settings.keys)
-
-    def key_for(self, id: str) -> str:
-        """The key to name in a hint."""
-        return self.keys_for(id)[0]
-
-    def confirm(self, question: str, meaning: str, then: Callable[[], object]) -> None:
-        """`meaning` says what agreeing does."""
-        from inspector.ui.dialogs import ConfirmDialog
-
-        def answer(agreed: bool | None) -> None:
-            if agreed:
-                self.call_next(then)
-
-        self.push_screen(ConfirmDialog(question, meaning), answer)
+    # Telling the user
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
         """The answer to a key. It covers content, so the next key takes it away."""
@@ -190,10 +206,6 @@ class InspectorApp(App[None], inherit_bindings=False):
             self.say(f"Copied {size}.")
         else:
             self.say(f"Sent {size} to the terminal. If it does not paste, hold shift and drag.")
-
-    def _fatal_error(self) -> None:
-        """Textual's own report prints local variables, which hold the capture."""
-        self.panic(Text("\n".join(map(safe, traceback.format_exc().splitlines()))))
 
 
 def _copy_natively(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Reads and judges a capture in a thread of its own, and follows it as it grows."""
+"""Work that is kept off the thread that draws: single jobs, and reading a capture as it grows."""
 
 import asyncio
 import sys
@@ -11,6 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inspector.base.errors import InputError
 from inspector.base.heap import HeapFreezer, freeze_heap
@@ -67,24 +68,6 @@ def reason(error: Exception) -> str:
     return f"That failed with {type(error).__name__}, which is a bug."
 
 
-class Snapshot(Struct, frozen=True):
-    """All that is known at one moment."""
-
-    outline: RequestIndex
-    complete: bool
-    """Whether the capture has been read to its end."""
-    choices: "UserChoices"
-    warning: str = ""
-    lone_error: Pasted | None = None
-    """Where the input is an error from the API, without any request."""
-
-
-class Growth(Struct, frozen=True):
-    """The conversations that new requests have added to or revised, since the last delivery."""
-
-    diagnosis: Diagnosis
-
-
 class UserChoices(Struct, frozen=True):
     """What the user has said on how to judge the capture."""
 
@@ -95,6 +78,22 @@ class UserChoices(Struct, frozen=True):
     """The request that got it. None for the last."""
 
 
+class Snapshot(Struct, frozen=True):
+    """All that is known at one moment."""
+
+    index: RequestIndex
+    complete: bool
+    """Whether the capture has been read to its end."""
+    choices: UserChoices
+    warning: str = ""
+    lone_error: Pasted | None = None
+    """Where the input is an error from the API, without any request."""
+
+
+Delivery = Snapshot | Diagnosis
+"""A diagnosis is growth: the conversations that new requests have added to or revised."""
+
+
 class BackgroundReader:
     """`deliver` and `fail` are called in its thread. No method waits for that thread."""
 
@@ -103,7 +102,7 @@ class BackgroundReader:
         paths: Sequence[str],
         format: str | None,
         choices: UserChoices,
-        deliver: Callable[[Snapshot | Growth], object],
+        deliver: Callable[[Delivery], object],
         fail: Callable[[str], object],
     ) -> None:
         self.paths, self._format = paths, format
@@ -135,8 +134,8 @@ class BackgroundReader:
         sys.setswitchinterval(_SWITCH_INTERVAL)
         Thread(target=self._run, name="reader", daemon=True).start()
 
-    def judge_on(self, choices: UserChoices) -> None:
-        self.choices = choices
+    def change_choices(self, **changes: object) -> None:
+        self.choices = replace(self.choices, **changes)
         self._woken.set()
 
     def hurry(self) -> None:
@@ -209,7 +208,7 @@ class BackgroundReader:
         self._judged += exchanges
         if self._snapshot_due is None:
             self._snapshot_due = monotonic() + self._snapshot_seconds / _SNAPSHOT_SHARE
-        self._deliver(Growth(inspection.diagnosis_around(numbers | inspection.take_revised())))
+        self._deliver(inspection.diagnosis_around(numbers | inspection.take_revised()))
 
     def _send_snapshot(self, loader: "Loader", *, complete: bool) -> None:
         started, choices, warning = monotonic(), self.choices, ""
@@ -224,12 +223,12 @@ class BackgroundReader:
                 warning = f"The pasted error is not used: {reason(error)}."
         judging = self._judge(capture, choices.options)
         if not self._closed:
-            outline = RequestIndex(self._inspection.diagnosis(capture))
+            index = RequestIndex(self._inspection.diagnosis(capture))
             self._inspection.take_revised()
-            self._seeks_failure &= not outline.failing
+            self._seeks_failure &= not index.trouble.failing
             self._snapshot_seconds = monotonic() - started - judging
-            lone = None if outline or not complete else _error_in(self.paths)
-            self._deliver(Snapshot(outline, complete, choices, warning, lone))
+            lone = None if index or not complete else _error_in(self.paths)
+            self._deliver(Snapshot(index, complete, choices, warning, lone))
             self._collector.freeze(complete=complete)
 
     def _judge(self, capture: Capture, options: Options) -> float:

@@ -1,10 +1,7 @@
-"""Ways to ask the user: a prompt, a menu, and dialogs that confirm and save.
-
-The help page, the choice of a model, and where to write a report.
-"""
+"""Ways to ask the user: a prompt, a menu, and the dialogs, with the help among them."""
 
 import re
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +13,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Input, Label, OptionList
 from textual.widgets.option_list import Option
 
@@ -39,7 +37,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-
 _KEYS = 18
 _IDS_FROM = 96
 _MARKS = (
@@ -47,6 +44,10 @@ _MARKS = (
     (Span("@", "muted"), "a byte offset, in the margin of the Diff and Raw tabs"),
     (Span("≈", "muted"), "an estimate"),
 )
+_CONTENT = {
+    True: "It quotes short excerpts around each change, credentials masked.",
+    False: "It quotes nothing from the capture.",
+}
 
 
 class _OneLineInput(Input):
@@ -63,15 +64,15 @@ class Prompt(Horizontal):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,tab,shift+tab", "cancel", show=False)]
 
-    def __init__(
-        self,
-        label: str,
-        hint: str,
-        answer: Callable[[str], object],
-    ) -> None:
+    def __init__(self, label: str, hint: str, answer: Callable[[str], object]) -> None:
         super().__init__()
         self._label, self._answer = label, answer
         self._line = _OneLineInput(placeholder=hint, compact=True)
+
+    async def open_on(self, screen: Widget) -> None:
+        """A repeated key opens no second prompt."""
+        if not screen.query(Prompt):
+            await screen.mount(self)
 
     def compose(self) -> ComposeResult:
         yield Label(self._label)
@@ -113,14 +114,7 @@ class Menu(OptionList, inherit_bindings=False):
         &:nocolor > .option-list--option-highlighted { text-style: bold underline; }
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.moving_by(
-        down="cursor_down",
-        up="cursor_up",
-        top="first",
-        bottom="last",
-        choose="select",
-        **keys.PAGES,
-    )
+    BINDINGS = keys.moving_by(top="first", bottom="last", choose="select")
 
     def offer(self, entries: Sequence[Entry], start: str | None = None) -> None:
         """The cursor starts on the value `start`, or else on the first."""
@@ -141,7 +135,7 @@ class Menu(OptionList, inherit_bindings=False):
         return self.highlighted_option.id if self.highlighted_option else None
 
 
-class Dialog(ModalScreen[T | None], AppScreen[T | None]):
+class Dialog(ModalScreen[T | None], AppScreen[T]):
     """Answers with None when it is cancelled."""
 
     DEFAULT_CSS = """
@@ -154,7 +148,6 @@ class Dialog(ModalScreen[T | None], AppScreen[T | None]):
     Dialog Input { margin: 1 0; background: $panel; }
     Dialog LineView { height: 12; background: $background; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
 
     def frame(self, title: str, hints: str = "") -> Vertical:
         frame = Vertical()
@@ -165,19 +158,14 @@ class Dialog(ModalScreen[T | None], AppScreen[T | None]):
 
     def on_click(self, event: events.Click) -> None:
         if self.get_widget_at(*event.screen_offset)[0] is self:
-            self.action_back()
-
-    def action_back(self) -> None:
-        self.dismiss(None)
-
-    action_close = action_back
+            self.dismiss()
 
 
 class ConfirmDialog(Dialog[bool]):
     DEFAULT_CSS = "ConfirmDialog > Vertical { max-width: 64; padding: 1 2; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y,enter", "dismiss(True)", show=False),
-        Binding("n", "back", show=False),
+        Binding("y,enter", "dismiss(True)"),
+        Binding("n", "back"),
     ]
 
     def __init__(self, question: str, meaning: str) -> None:
@@ -226,14 +214,14 @@ class _Text(LineView):
     IS_PROSE = True
 
 
-class HelpScreen(Dialog[None]):
+class HelpDialog(Dialog[None]):
     DEFAULT_CSS = """
-    HelpScreen > Vertical { height: 100%; max-height: 100%; width: 100%; max-width: 104; }
-    HelpScreen LineView { height: 1fr; }
+    HelpDialog > Vertical { height: 100%; max-height: 100%; width: 100%; max-width: 104; }
+    HelpDialog LineView { height: 1fr; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [replace(keys.binding("help"), action="back")]
+    BINDINGS: ClassVar[list[BindingType]] = [replace(keys.BY_ID["help"], action="back")]
 
-    def __init__(self, active: Set[str]) -> None:
+    def __init__(self, active: Container[str | None]) -> None:
         """`active` holds the ids of the keys that applied when help was asked for."""
         super().__init__()
         self._active = active
@@ -248,7 +236,7 @@ class HelpScreen(Dialog[None]):
     def _lines(self, width: int) -> list[Line]:
         here: list[list[Line]] = []
         elsewhere: list[list[Line]] = []
-        for title, bindings in keys.sections().items():
+        for title, bindings in keys.SECTIONS.items():
             applies = any(binding.id in self._active for binding in bindings)
             rows = [self._row(binding, width) for binding in bindings]
             (here if applies else elsewhere).append([[Span(title, "title")], *rows])
@@ -257,7 +245,7 @@ class HelpScreen(Dialog[None]):
         return wrap_all(spaced(sections), width, hanging=_KEYS)
 
     def _row(self, binding: Binding, width: int) -> Line:
-        shown = " ".join(keys.keys_of(binding, self.app.settings.keys))
+        shown = " ".join(self.app.keys_for(binding.id or ""))
         line = [Span(f"  {shown:{_KEYS - 1}} ", "path"), Span(binding.tooltip)]
         if width >= _IDS_FROM:
             room = width - sum(len(span.text) for span in line) - 1
@@ -287,8 +275,8 @@ class ModelDialog(Dialog[str]):
     ModelDialog Menu { height: 16; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "step('down')", show=False),
-        Binding("up", "step('up')", show=False),
+        Binding("down", "step('down')"),
+        Binding("up", "step('up')"),
     ]
 
     def __init__(self, options: Options) -> None:
@@ -338,16 +326,11 @@ def _habit(model: Model) -> str:
     return "enforces on new accounts" if model.checks_prefix else "does not check"
 
 
-_CONTENT = {
-    True: "It quotes short excerpts around each change, credentials masked.",
-    False: "It quotes nothing from the capture.",
-}
-
-
 class _ReportDialog(SaveDialog):
-    BINDINGS: ClassVar[list[BindingType]] = keys.REPORT
+    BINDINGS = keys.REPORT
 
     def __init__(self, inputs: Sequence[str]) -> None:
+        # Imported late: the picker and the prompts have no use for reports.
         from inspector.report.write import format_of
 
         def check(path: Path) -> None:
@@ -357,8 +340,6 @@ class _ReportDialog(SaveDialog):
         super().__init__("Write a report, as .md or .html", "thinking-report.md", check)
         self.hints += f" · {self.app.key_for('report.content')} with or without content"
         self.content = True
-
-    def on_mount(self) -> None:
         self.remark.update(_CONTENT[self.content])
 
     def action_content(self) -> None:
@@ -383,8 +364,4 @@ def offer_report(app: "InspectorApp", diagnosis: Diagnosis, inputs: Sequence[str
         else:
             app.announce(f"Wrote {safe(str(path.absolute()))}")
 
-    def start(answer: tuple[Path, bool] | None) -> None:
-        if answer:
-            app.run_worker(write(*answer))
-
-    app.push_screen(dialog, start)
+    app.ask(dialog, lambda answer: app.run_worker(write(*answer)))

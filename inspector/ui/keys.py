@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from typing import cast
 
 from textual.binding import Binding, BindingType
 from textual.keys import Keys, format_key, key_to_character
@@ -10,6 +10,7 @@ from textual.keys import Keys, format_key, key_to_character
 from inspector.base.errors import InputError
 from inspector.base.text import closest
 
+_MODIFIERS = {"ctrl", "shift", "alt", "super"}
 _IN_WORDS = ("enter", "backspace", "up", "down", "left", "right")
 
 TABS = ("why", "diff", "messages", "fixes", "raw")
@@ -22,9 +23,8 @@ def _key(id: str, keys: str, action: str, meaning: str, footer: str = "") -> Bin
 
 def _tab_keys(prefix: str, names: Iterable[str]) -> Iterable[Binding]:
     for digit, name in enumerate(names, 1):
-        yield _key(
-            f"{prefix}.{name}", str(digit), f"tab('{name}')", f"Go to the {name.title()} tab"
-        )
+        meaning = f"Go to the {name.title()} tab"
+        yield _key(f"{prefix}.{name}", str(digit), f"tab('{name}')", meaning)
 
 
 MOVING: list[BindingType] = [
@@ -38,14 +38,6 @@ MOVING: list[BindingType] = [
     _key("bottom", "G,end", "bottom", "To the bottom"),
     _key("choose", "enter", "choose", "Open what is under the cursor"),
 ]
-
-PAGES = {
-    "page_down": "page_down",
-    "page_up": "page_up",
-    "half_page_down": "page_down",
-    "half_page_up": "page_up",
-}
-"""For `moving_by`. Textual's widgets know no half pages."""
 
 TIMELINE: list[BindingType] = [
     _key("timeline.filter", "F", "filter", "Show only failing requests, or all"),
@@ -147,7 +139,7 @@ PANES: list[BindingType] = [
 ]
 
 OVERVIEW: list[BindingType] = [
-    _key("overview.timeline", "o,0", "dismiss(0)", "Go to the timeline", "timeline"),
+    _key("overview.timeline", "o,0", "dismiss", "Go to the timeline", "timeline"),
     *_tab_keys("overview", OVERVIEW_TABS),
 ]
 
@@ -184,8 +176,7 @@ APP: list[BindingType] = [
     Binding("ctrl+c,ctrl+q", "quit", "Quit", False, priority=True, id="quit", tooltip="Quit"),
 ]
 
-
-_SECTIONS = {
+_BY_HEADING = {
     "Fixes": FIXES,
     "Timeline": TIMELINE,
     "Diff": DIFF,
@@ -200,52 +191,42 @@ _SECTIONS = {
     "Moving": [*MOVING, *FOLDING],
     "App": [*LEAVING, *APP],
 }
+# Textual wants lists that could also hold tuples.
+SECTIONS = cast("dict[str, list[Binding]]", _BY_HEADING)
+"""Every binding, under its heading in the help."""
+BY_ID = {each.id: each for section in SECTIONS.values() for each in section if each.id}
 
 
-def sections() -> dict[str, list[Binding]]:
-    """Every binding, under its heading in the help."""
-    return {title: listed(each) for title, each in _SECTIONS.items()}
-
-
-@cache
-def by_id() -> dict[str, Binding]:
-    return {each.id: each for found in sections().values() for each in found if each.id}
-
-
-def binding(id: str) -> Binding:
-    return by_id()[id]
-
-
-def moving_by(**actions: str) -> list[BindingType]:
-    """The keys for moving, by their ids, bound to the actions of one of Textual's widgets."""
-    return [replace(binding(id), action=action) for id, action in actions.items()]
+def moving_by(*, top: str, bottom: str, choose: str) -> list[BindingType]:
+    """The keys for moving, bound to the actions of a Textual widget. Those know no half pages."""
+    actions = {"down": "cursor_down", "up": "cursor_up", "top": top, "bottom": bottom}
+    for page in ("page_down", "page_up"):
+        actions |= {page: page, f"half_{page}": page}
+    return [replace(BY_ID[id], action=each) for id, each in (actions | {"choose": choose}).items()]
 
 
 def check_keymap(keymap: Mapping[str, str]) -> None:
     for id, chosen in keymap.items():
-        if id not in by_id():
-            close = f" Is it {meant!r}?" if (meant := closest(id, by_id())) else ""
+        if id not in BY_ID:
+            close = f" Is it {meant!r}?" if (meant := closest(id, BY_ID)) else ""
             raise InputError(f"keys.{id}: no action has this id.{close}")
         for key in chosen.split(","):
-            if not _is_key(key.strip()):
+            modifiers, name = _parts(key)
+            named = (
+                len(name) == 1 or name in {each.value for each in Keys} or key_to_character(name)
+            )
+            if not (named and _MODIFIERS.issuperset(modifiers)):
                 raise InputError(f"keys.{id}: {key!r} is no key. Write as in 'x,ctrl+x,f2,comma'")
 
 
-def _is_key(key: str) -> bool:
-    *modifiers, name = key.split("+") if len(key) > 1 else [key]
-    named = len(name) == 1 or name in {each.value for each in Keys} or key_to_character(name)
-    return bool(named) and {"ctrl", "shift", "alt", "super"}.issuperset(modifiers)
-
-
-def keys_of(binding: Binding, keymap: Mapping[str, str]) -> list[str]:
+def keys_of(id: str, keymap: Mapping[str, str]) -> list[str]:
     """As a person would write them."""
-    return [spelled(key) for key in keymap.get(binding.id or "", binding.key).split(",")]
+    return [
+        "+".join([*modifiers, name if name in _IN_WORDS else format_key(name)])
+        for modifiers, name in map(_parts, keymap.get(id, BY_ID[id].key).split(","))
+    ]
 
 
-def spelled(key: str) -> str:
-    *modifiers, name = key.strip().split("+") if len(key.strip()) > 1 else [key.strip()]
-    return "+".join([*modifiers, name if name in _IN_WORDS else format_key(name)])
-
-
-def listed(entries: Iterable[BindingType]) -> list[Binding]:
-    return [entry if isinstance(entry, Binding) else Binding(*entry) for entry in entries]
+def _parts(key: str) -> tuple[list[str], str]:
+    *modifiers, name = ["+"] if key.strip() == "+" else key.strip().split("+")
+    return modifiers, name

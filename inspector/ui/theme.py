@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Container, Iterable
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from rich.segment import Segment
@@ -47,6 +49,9 @@ LIGHT = Theme(
 )
 # Under any other theme, Textual answers NO_COLOR with greys in which red text is lost.
 COLOURLESS = "ansi-dark"
+_colours_in = itemgetter(
+    "foreground", "background", "text-primary", "text-success", "text-warning", "text-error"
+)
 
 # One cell for one, so that nothing moves.
 _STAND_INS = {
@@ -88,43 +93,37 @@ def _in_ascii(text: str, style: Style | None) -> str:
 
 
 class Styles:
-    """The current theme, as a style for each role."""
+    """A theme's colours, as a style for each role."""
 
-    def __init__(self, app: App[Any]) -> None:
-        colours = {
-            name: Color.parse(app.theme_variables[name if name.endswith("d") else f"text-{name}"])
-            for name in ("foreground", "background", "primary", "success", "warning", "error")
-        }
-        paper, ink = colours["background"], colours["foreground"]
-        # The terminal's own colours cannot be blended.
-        native = app.native_ansi_color
+    def __init__(self, values: Iterable[str], *, native: bool) -> None:
+        """`native` colours are the terminal's own, which cannot be blended."""
+        ink, paper, primary, success, warning, error = map(Color.parse, values)
 
-        def text(name: str, **attributes: Any) -> Style:
-            return Style(color=colours[name].rich_color, **attributes)
+        def text(colour: Color, **attributes: Any) -> Style:
+            return Style(color=colour.rich_color, **attributes)
 
-        def tint(name: str, strength: float, otherwise: Style) -> Style:
-            blended = paper.blend(colours[name], strength).rich_color
-            return otherwise if native else Style(bgcolor=blended)
+        def tint(colour: Color, strength: float, otherwise: Style) -> Style:
+            return otherwise if native else Style(bgcolor=paper.blend(colour, strength).rich_color)
 
-        def changed(name: str) -> Style:
-            return text("foreground", bold=True) + tint(name, 0.38, text(name, reverse=True))
+        def changed(colour: Color) -> Style:
+            return text(ink, bold=True) + tint(colour, 0.38, text(colour, reverse=True))
 
         self.roles: dict[str, Style] = {
             "plain": Style(),
             "title": Style(bold=True),
-            "muted": Style(dim=True) if native else Style(color=paper.blend(ink, 0.66).rich_color),
-            "path": text("primary"),
-            "good": text("success"),
-            "warning": text("warning"),
-            "bad": text("error", bold=True),
-            "removed": text("error"),
-            "added": text("success"),
-            "removed_bytes": changed("error"),
-            "added_bytes": changed("success"),
+            "muted": Style(dim=True) if native else text(paper.blend(ink, 0.66)),
+            "path": text(primary),
+            "good": text(success),
+            "warning": text(warning),
+            "bad": text(error, bold=True),
+            "removed": text(error),
+            "added": text(success),
+            "removed_bytes": changed(error),
+            "added_bytes": changed(success),
         }
-        self.cursor = tint("primary", 0.2, Style(bold=True))
-        self.resting_cursor = tint("foreground", 0.08, Style())
-        self.match = text("warning", reverse=True)
+        self.cursor = tint(primary, 0.2, Style(bold=True))
+        self.resting_cursor = tint(ink, 0.08, Style())
+        self.match = text(warning, reverse=True)
 
     def segments(
         self, line: Iterable[Span], base: Style, captured: Container[Role] = ()
@@ -136,12 +135,9 @@ class Styles:
         ]
 
 
-_by_theme: dict[str, Styles] = {}
+_styles = cache(Styles)
 
 
 def styles_of(app: App[Any]) -> Styles:
-    # The variables follow the name a moment late, so they are the key.
-    key = "".join(app.theme_variables[name] for name in ("background", "foreground", "primary"))
-    if key not in _by_theme:
-        _by_theme[key] = Styles(app)
-    return _by_theme[key]
+    # The variables follow the theme's name a moment late, so they are the key.
+    return _styles(_colours_in(app.theme_variables), native=app.native_ansi_color)

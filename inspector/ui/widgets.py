@@ -1,18 +1,15 @@
-"""Lines with a cursor. Only those on screen are ever drawn.
-
-The status line, the summary, the tabs and the footer.
-"""
+"""Widgets that draw styled lines and know nothing of captures: a list, bars, tabs and a footer."""
 
 import re
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, overload
+from typing import TYPE_CHECKING, ClassVar
 
-from rich.cells import cell_len
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
-from textual.binding import BindingType
+from textual.binding import Binding
 from textual.cache import LRUCache
 from textual.geometry import Size
 from textual.message import Message
@@ -33,9 +30,9 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widget import Widget
 
-from inspector.render.lines import Span, cells, indented, wrap
+from inspector.render.lines import Span, cells
 
-LineLayout = Callable[[int], Sequence[Line]]
+LineLayout = Callable[[int], "LazyLines | Sequence[Line]"]
 """Lays lines out for a width."""
 
 _MARGIN = 2
@@ -44,9 +41,17 @@ _MARGIN = 2
 T = TypeVar("T")
 
 
-class LazyLines(Sequence[Line]):
+class LazyLines(ABC):
+    """Lines that are drawn one by one, as they come into view."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
     @abstractmethod
     def line(self, row: int) -> Line: ...
+
+    def __iter__(self) -> Iterator[Line]:
+        return map(self.line, range(len(self)))
 
     def path(self, row: int) -> str:
         """Where in the capture a row comes from, safe to show. Empty for no particular place."""
@@ -71,17 +76,29 @@ class LazyLines(Sequence[Line]):
         rows = ((row + distance * step) % len(self) for distance in range(1, len(self) + 1))
         return next((each for each in rows if self.matches(each, pattern)), None)
 
-    @overload
-    def __getitem__(self, index: int) -> Line: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Line]: ...
-    def __getitem__(self, index: int | slice) -> Line | list[Line]:
-        rows = range(len(self))[index]
-        return self.line(rows) if isinstance(rows, int) else list(map(self.line, rows))
+
+class DrawnLines(LazyLines):
+    """Lines that were few enough to draw at once."""
+
+    def __init__(self, lines: Sequence[Line], copied: Sequence[Line] = ()) -> None:
+        """`copied` is what any row copies, where one wrapped row would be of no use."""
+        self._lines, self._copied = lines, copied
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def line(self, row: int) -> Line:
+        return self._lines[row]
+
+    def value(self, row: int) -> str:
+        return "\n".join(plain_text(line).rstrip() for line in self._copied) or super().value(row)
 
 
 class LineView(ScrollView, can_focus=True, inherit_bindings=False):
-    """Give it a layout with `show`, which it calls again whenever its width changes."""
+    """Lines with a cursor. Only those on screen are ever drawn.
+
+    Give it a layout with `show`, which it calls again whenever its width changes.
+    """
 
     DEFAULT_CSS = """
     LineView {
@@ -92,7 +109,7 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         scrollbar-background-active: $background;
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.MOVING
+    BINDINGS = keys.MOVING
     ALLOW_SELECT = False
     ALLOW_MAXIMIZE = False
     POINTER: ClassVar[str] = "▌"
@@ -119,9 +136,9 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         view: "LineView"
         row: int
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
-        self.lines: Sequence[Line] = ()
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.lines: LazyLines = DrawnLines(())
         self.cursor = 0
         self._lay_out: LineLayout | None = None
         self._laid_out_for = 0
@@ -145,8 +162,8 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         if self._lay_out and self.columns:
             self.set_lines(self._lay_out(self.columns))
 
-    def set_lines(self, lines: Sequence[Line]) -> None:
-        self.lines = lines
+    def set_lines(self, lines: LazyLines | Sequence[Line]) -> None:
+        self.lines = lines if isinstance(lines, LazyLines) else DrawnLines(lines)
         self._drawn.clear()
         self.cursor = max(0, min(self.cursor, len(lines) - 1))
         # Assigning it would lay the whole screen out again, which takes longer than drawing.
@@ -187,28 +204,16 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         if row >= len(self.lines):
             return Strip.blank(width, base)
         if (line := self._drawn.get(row)) is None:
-            line = self._drawn[row] = cropped(self.lines[row], self.columns)
+            line = self._drawn[row] = cropped(self.lines.line(row), self.columns)
         pointer = " " * len(self.POINTER)
         if row == self.cursor and (self.has_focus or self.POINTS_AT_REST):
             pointer = self.POINTER
             base += styles.cursor if self.has_focus else styles.resting_cursor
         segments = styles.segments(line, base, self.CAPTURED if self.app.settings.ascii else ())
         if self.pattern:
-            segments = self._with_matches(segments, plain_text(line), self.pattern)
+            segments = _with_matches(segments, self.pattern, styles.match)
         strip = Strip([Segment(pointer, base + styles.roles["path"]), *segments])
         return strip.adjust_cell_length(width, base)
-
-    def _with_matches(
-        self, segments: list[Segment], text: str, pattern: re.Pattern[str]
-    ) -> list[Segment]:
-        cuts = [cell_len(text[:edge]) for match in pattern.finditer(text) for edge in match.span()]
-        if not cuts:
-            return segments
-        marked: list[Segment] = []
-        style = styles_of(self.app).match
-        for number, part in enumerate(Segment.divide(segments, [*cuts, cell_len(text) + 1])):
-            marked += Segment.apply_style(part, post_style=style if number % 2 else None)
-        return marked
 
     def on_resize(self) -> None:
         if self.columns and self.columns != self._laid_out_for:
@@ -244,30 +249,50 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
             self.post_message(self.Chosen(self, self.cursor))
 
 
-class DrawnLines(LazyLines):
-    """Lines that were few enough to draw at once."""
-
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self._lines = lines
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def line(self, row: int) -> Line:
-        return self._lines[row]
+def _with_matches(segments: list[Segment], pattern: re.Pattern[str], style: Style) -> list[Segment]:
+    text = "".join(segment.text for segment in segments)
+    cuts = [cells(text[:edge]) for match in pattern.finditer(text) for edge in match.span()]
+    marked: list[Segment] = []
+    for number, part in enumerate(Segment.divide(segments, [*cuts, cells(text) + 1])):
+        marked += Segment.apply_style(part, post_style=style if number % 2 else None)
+    return marked
 
 
-class AppScreen(Screen[T], inherit_bindings=False):
+class AppScreen(Screen[T | None], inherit_bindings=False):
+    BINDINGS = keys.LEAVING
+
     app: "InspectorApp"
 
     def dismiss(self, result: T | None = None) -> AwaitComplete:
         """Textual closes whichever screen is on top, so a repeated key would close two."""
         return super().dismiss(result) if self.is_active else AwaitComplete()
 
-    async def ask(self, prompt: Widget) -> None:
-        """A repeated key opens no second prompt."""
-        if not self.query(type(prompt)):
-            await self.mount(prompt)
+    @property
+    def closing_quits(self) -> bool:
+        return False
+
+    def action_back(self) -> None:
+        self.dismiss()
+
+    def action_close(self) -> None:
+        self.dismiss()
+
+
+class Bar(Widget):
+    DEFAULT_CSS = "Bar { height: 1; } Bar.panel { background: $panel; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, layout: Callable[[int], list[Line]], *, classes: str | None = None) -> None:
+        """`layout` is asked each time that the bar is refreshed."""
+        super().__init__(classes=classes)
+        self._lay_out = layout
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        # The last row takes the rest, so that it ends in an ellipsis if there is more.
+        rows = self._lay_out(width)[y : None if y == height - 1 else y + 1]
+        line = cropped([span for row in rows for span in row], width, pad=True)
+        return Strip(styles_of(self.app).segments(line, self.visual_style.rich_style))
 
 
 class Item(NamedTuple):
@@ -280,94 +305,56 @@ class Item(NamedTuple):
         return cells(plain_text(self.line))
 
 
-class Bar(Widget):
-    DEFAULT_CSS = "Bar { height: 1; } Bar.panel { background: $panel; }"
-    ALLOW_SELECT = False
-
-    def __init__(
-        self,
-        items: Callable[[int], Sequence[Item]],
-        *,
-        id: str | None = None,
-        classes: str | None = None,
-    ) -> None:
-        """`items` is asked, with the width, each time that the bar is refreshed."""
-        super().__init__(id=id, classes=classes)
+class ItemBar(Bar):
+    def __init__(self, items: Callable[[int], list[Item]], *, classes: str | None = None) -> None:
+        super().__init__(lambda width: [item.line for item in items(width)], classes=classes)
         self._items = items
 
-    @property
-    def line(self) -> Line:
-        width = self.size.width
-        return cropped([span for item in self._items(width) for span in item.line], width, pad=True)
-
-    def render_line(self, y: int) -> Strip:
-        return Strip(styles_of(self.app).segments(self.line, self.visual_style.rich_style))
-
     async def on_click(self, event: events.Click) -> None:
-        edge = 0
+        x = event.x
         for item in self._items(self.size.width):
-            edge += item.width
-            if event.x < edge:
-                if item.action:
-                    await self.app.run_action(item.action, self.screen)
-                return
+            if item.action and 0 <= x < item.width:
+                await self.app.run_action(item.action, self.screen)
+            x -= item.width
 
 
-class WrappedText(Widget):
-    """A line of prose, wrapped. Its owner sets its height."""
+class KeyBar(ItemBar):
+    """The keys that apply, those of the focused pane first, for as long as there is room.
 
-    DEFAULT_CSS = "WrappedText { height: 0; }"
-    ALLOW_SELECT = False
-
-    def __init__(self, line: Callable[[], Line], *, classes: str | None = None) -> None:
-        super().__init__(classes=classes)
-        self._line = line
-
-    def rows(self, width: int) -> list[Line]:
-        line = self._line()
-        return indented(wrap(line, width - 2), 1) if line else []
-
-    def render_line(self, y: int) -> Strip:
-        width, height = self.size
-        rows = self.rows(width)
-        # The last row takes the rest, so that it ends in an ellipsis if there is more.
-        shown = [span for row in rows[y : None if y == height - 1 else y + 1] for span in row]
-        line = cropped(shown, width, pad=True)
-        return Strip(styles_of(self.app).segments(line, self.visual_style.rich_style))
-
-
-class KeyBar(Bar):
-    """The keys that apply, those of the focused pane first, for as long as there is room."""
+    Textual's `Footer` mounts a widget for each key anew when the focus moves, which makes a
+    change of tab cost over four times as much.
+    """
 
     DEFAULT_CSS = "KeyBar { dock: bottom; }"
 
     app: "InspectorApp"
+    screen: AppScreen[object]
 
-    def __init__(self, leaving: Callable[[], str] = lambda: "back") -> None:
-        """`leaving` says what the key that closes would do now."""
+    def __init__(self) -> None:
         super().__init__(self._keys, classes="panel")
-        self._leaving = leaving
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def _keys(self, width: int) -> list[Item]:
-        always = [self._key("help", "help"), self._key("close", self._leaving())]
+        leaving = "quit" if self.screen.closing_quits else "back"
+        always = [self._key("help", "help"), self._key("close", leaving)]
         room = width - sum(item.width for item in always)
         active = {each.binding.id: each.node for each in self.screen.active_bindings.values()}
         # In the order of their definition, which setting a key does not keep.
-        defined = (b for node in dict.fromkeys(active.values()) for b in keys.listed(node.BINDINGS))
+        defined = (each for node in dict.fromkeys(active.values()) for each in node.BINDINGS)
         items = []
-        for binding in (each for each in defined if each.show and each.id in active):
-            item = self._key(binding.id or "", binding.description)
-            if item.width > room:
-                break
-            items.append(item)
-            room -= item.width
+        for each in defined:
+            if isinstance(each, Binding) and each.show and each.id and each.id in active:
+                item = self._key(each.id, each.description)
+                if item.width > room:
+                    break
+                items.append(item)
+                room -= item.width
         return [*items, Item([Span(" " * room)]), *always]
 
     def _key(self, id: str, label: str) -> Item:
-        key = self.app.settings.keys.get(id, keys.binding(id).key).split(",")[0]
+        key = self.app.settings.keys.get(id, keys.BY_ID[id].key).split(",")[0]
         line = [Span(f" {self.app.key_for(id)}", "path"), Span(f" {label} ")]
         return Item(line, f"app.simulate_key({key!r})")
 
@@ -382,29 +369,32 @@ def rule(items: Sequence[Item], caption: str, width: int, *, focused: bool) -> l
 
 
 class Tabs(Vertical):
-    """A pane's id is its name. A click on a name runs the screen's `tab` action."""
+    """A pane's id is its name. A click on a name runs the screen's `tab` action.
+
+    Textual's `Tabs` takes two rows, has no place for a caption, and delays the first frame.
+    """
 
     DEFAULT_CSS = "Tabs > .pane { height: 1fr; }"
 
-    def __init__(self, names: Sequence[str], first: Widget) -> None:
-        """The other panes are handed to `show` when they are first needed."""
+    def __init__(self, names: Sequence[str], make: Callable[[str], Widget]) -> None:
+        """Each pane is made when it is first shown."""
         super().__init__()
-        self.names = names
-        self.pane = first.add_class("pane")
-        self.panes = {first.id: first}
-        self.bar = Bar(self._items)
+        self.names, self._make = names, make
+        self.pane = make(names[0]).add_class("pane")
+        self.panes = {names[0]: self.pane}
+        self.bar = ItemBar(self._items)
 
     def compose(self) -> ComposeResult:
         yield self.bar
         yield self.pane
 
-    async def show(self, pane: Widget) -> None:
-        if pane.id not in self.panes:
-            self.panes[pane.id] = pane.add_class("pane")
-            await self.mount(pane)
-        self.pane = pane
+    async def show(self, name: str) -> None:
+        if name not in self.panes:
+            self.panes[name] = self._make(name).add_class("pane")
+            await self.mount(self.panes[name])
+        self.pane = self.panes[name]
         for each in self.panes.values():
-            each.display = each is pane
+            each.display = each is self.pane
         self.bar.refresh()
 
     def neighbour(self, step: int) -> str:
@@ -413,13 +403,9 @@ class Tabs(Vertical):
     def _items(self, width: int) -> list[Item]:
         items = []
         for digit, name in enumerate(self.names, 1):
-            line = [Span(f" {digit} ", "muted"), Span(f"{name.title()} ", "muted")]
-            if name == self.pane.id:
-                line = [
-                    Span("[", "path"),
-                    Span(f"{digit} {name.title()}", "title"),
-                    Span("]", "path"),
-                ]
+            label = f"{digit} {name.title()}"
+            chosen = [Span("[", "path"), Span(label, "title"), Span("]", "path")]
+            line = chosen if name == self.pane.id else [Span(f" {label} ", "muted")]
             items.append(Item(line, f"tab('{name}')"))
         caption = getattr(self.pane, "caption", "")
         return rule(items, caption, width, focused=self.has_focus_within)

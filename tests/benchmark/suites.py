@@ -75,7 +75,7 @@ def scaling(folder, seed):
 
 
 def small(folder, seed):
-    path = random.Random(seed).choice(samples()).path
+    path = random.Random(seed).choice(list(samples().values()))
     programs = {
         "check": (command("check", path), 150),
         "library": (("-c", _LIBRARY, path), 150),
@@ -185,7 +185,10 @@ def _first_screen_of_diff(before, after):
 
 
 def app(folder, seed):
-    paths = {"a sample": samples()[0].path, "700 MB": inputs.write(folder / "x", Shape(), seed)}
+    paths = {
+        "a sample": samples()["healthy_loop"],
+        "700 MB": inputs.write(folder / "x", Shape(), seed),
+    }
     for name, path in paths.items():
         yield Figure(f"first frame: {name}", timing.first_frame(path).ratio, "× an empty app", 1.5)
     for name, keys in (

@@ -8,7 +8,7 @@ from inspector.ui.screens.capture import CaptureScreen
 from inspector.ui.screens.picker import samples
 
 SMALL, LARGE = (80, 24), (160, 45)
-SAMPLES = {sample.name: sample.path for sample in samples()}
+SAMPLES = samples()
 _PATIENCE = 30
 
 
@@ -79,8 +79,8 @@ class User:
             await self.until(self._is_idle)
 
     def _is_idle(self):
-        document = self.capture and self.capture.document
-        busy = document and (document.reading or document.rejudging)
+        state = self.capture and self.capture.state
+        busy = state and (state.reading or state.rejudging)
         # A directory tree's loader runs for as long as the tree is there.
         return not self.app.is_running or not (
             busy or any(not w.is_finished and w.name != "_loader" for w in self.app.workers)

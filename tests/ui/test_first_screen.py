@@ -140,8 +140,8 @@ async def test_pods_of_users_who_open_alike_come_to_what_check_says(tmp_path):
         await user.press("enter")
         assert '"hi" · conversation' in user.text
         assert "deduced from the history" in user.text
-        outline = user.capture.document.captured
-        outcomes = [each.outcome for each in outline.diagnosis.verdicts]
+        index = user.capture.state.captured
+        outcomes = [each.outcome for each in index.diagnosis.verdicts]
         assert outcomes == [each["outcome"] for each in result["requests"]]
 
 

@@ -25,22 +25,28 @@ def append(path, records):
         file.writelines(json.dumps(record) + "\n" for record in records)
 
 
-def what_it_holds(outline):
-    numbers = range(1, len(outline) + 1)
-    causes = [[each.cause for each in outline.current.findings_at(n)] for n in numbers]
-    outcomes = [outline.verdict(n).outcome for n in numbers]
-    return sorted(outline.conversations.items()), outline.failing, outline.breaks, outcomes, causes
+def what_it_holds(index):
+    numbers = range(1, len(index) + 1)
+    causes = [[each.cause for each in index.current.findings_at(n)] for n in numbers]
+    outcomes = [index.verdict(n).outcome for n in numbers]
+    return (
+        sorted(index.conversations.items()),
+        index.trouble.failing,
+        index.trouble.breaks,
+        outcomes,
+        causes,
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_an_outline_that_was_extended_equals_one_of_the_whole(seed):
+def test_an_index_that_was_extended_equals_one_of_the_whole(seed):
     capture, inspection = from_records(lossy_log(seed)), Inspection()
-    outline = RequestIndex(inspection.diagnosis())
+    index = RequestIndex(inspection.diagnosis())
     for exchange in capture.exchanges:
         numbers = {inspection.add(exchange).number, *inspection.take_revised()}
-        outline.extend(inspection.diagnosis_around(numbers))
-        assert all(TimelineRows(outline, timeline_order(outline, grouped=True), 80)[:])
-    assert what_it_holds(outline) == what_it_holds(RequestIndex(diagnose(capture)))
+        index.add(inspection.diagnosis_around(numbers))
+        assert all(TimelineRows(index, timeline_order(index, grouped=True), 80))
+    assert what_it_holds(index) == what_it_holds(RequestIndex(diagnose(capture)))
 
 
 def test_the_loader_tells_what_was_appended_from_any_other_change(tmp_path):
@@ -67,13 +73,13 @@ async def test_growth_shows_at_once_and_judges_nothing_again(tmp_path, monkeypat
     session, path = Session().turns(3), tmp_path / "live.jsonl"
     append(path, session.records)
     async with opened(path) as user:
-        outline, added, add = user.capture.document.captured, [], Inspection.add
+        index, added, add = user.capture.state.captured, [], Inspection.add
         monkeypatch.setattr(Inspection, "add", lambda *given: added.append(1) or add(*given))
         session.system += " It is 09:01."
         append(path, session.turns(2).records[3:])
         await user.until(lambda: "4 of 5" in user.text)
         await user.settle()
-        assert user.capture.document.captured is outline
+        assert user.capture.state.captured is index
         assert "A break in request 4: system_rerendered" in user.told
         assert "2 failing" in user.rows[0]
         assert "system_rerendered: the system prompt changed" in user.text
@@ -88,14 +94,14 @@ async def test_the_timeline_keeps_its_order_as_conversations_grow(tmp_path, as_i
     records, path = lossy_log(seed), tmp_path / "gateway.jsonl"
     append(path, records[:1])
     async with opened(path) as user:
-        outline = user.capture.document.captured
+        index = user.capture.state.captured
         for start in range(1, len(records), 6):
             append(path, records[start : start + 6])
-            await user.until(lambda n=start + 6: len(outline) == min(n, len(records)))
+            await user.until(lambda n=start + 6: len(index) == min(n, len(records)))
             assert user.capture.timeline._order == timeline_order(
-                outline, grouped=len(outline.conversations) > 1
+                index, grouped=len(index.conversations) > 1
             )
-        assert user.selected == outline.first_to_see
+        assert user.selected == index.first_to_see
 
 
 async def test_growth_is_held_during_a_what_if(tmp_path, as_if_large):

@@ -66,7 +66,7 @@ def test_a_late_first_failure_shows_before_all_is_read(tmp_path, monkeypatch):
     choices = background.UserChoices(Options())
     reading = background.BackgroundReader([str(path)], None, choices, delivered.append, pytest.fail)
     reading._read(Loader([path]))
-    assert [len(each.outline) for each in delivered if each.outline.failing] == [5, 8]
+    assert [len(each.index) for each in delivered if each.index.trouble.failing] == [5, 8]
 
 
 async def test_a_growing_file_is_followed_and_the_selection_stays(tmp_path):

@@ -62,7 +62,9 @@ def test_the_app_is_given_the_error_in_a_file_and_no_text_that_is_none(
     given = []
     monkeypatch.setattr("inspector.cli.open._has_screen", lambda: True)
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
-    monkeypatch.setattr("inspector.ui.app.InspectorApp.run", lambda app: given.append(app._error))
+    monkeypatch.setattr(
+        "inspector.ui.app.InspectorApp.run", lambda app: given.append(app._choices.error)
+    )
     error = "messages.1.content.0: Invalid `signature` in `thinking` block"
     (tmp_path / "error.txt").write_text(error)
     assert main([str(SAMPLES["tool_added"]), "--error", "error.txt"]) == 0

@@ -10,44 +10,45 @@ from inspector.capture.load import from_records
 from inspector.findings.diagnosis import diagnose
 from inspector.render.lines import plain_text
 from inspector.render.tables import shortened
-from inspector.ui.open_capture import capture_facts
+from inspector.ui.capture_state import capture_facts
 from inspector.ui.panes.details import RawRows
-from inspector.ui.panes.messages import Folds, MessageRows
-from inspector.ui.panes.timeline import TimelineRows, timeline_order
-from inspector.ui.request_index import RequestIndex, turn_summary
+from inspector.ui.panes.messages import MessageRows
+from inspector.ui.panes.selection import Folds
+from inspector.ui.panes.timeline import TimelineRows, timeline_order, turn_summary
+from inspector.ui.request_index import RequestIndex
 from tests.synthetic import Session, random_session
 
 
-def outline_of(session):
+def index_of(session):
     return RequestIndex(diagnose(from_records(session.records)))
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_map_and_the_messages_show_as_many_failing_blocks_as_the_api_finds(seed):
     session = random_session(seed)
-    outline = outline_of(session)
-    for verdict in outline.diagnosis.verdicts:
+    index = index_of(session)
+    for verdict in index.diagnosis.verdicts:
         failing = len(session.expected[int(verdict.exchange.place.position) - 1]["failing"])
-        cells = plain_text(outline.map(verdict.conversation).row(verdict, 1000))
+        cells = plain_text(index.map(verdict.conversation).row(verdict, 1000))
         assert len(re.findall("[✗!◌]", cells)) == failing
         for folds in (Folds(), Folds(unfolded=True)):
-            rows = map(plain_text, MessageRows(outline.diagnosis, verdict.number, 80, folds))
+            rows = map(plain_text, MessageRows(index.diagnosis, verdict.number, 80, folds))
             assert sum(bool(re.match("  [✗!◌] thinking", row)) for row in rows) == failing
 
 
 def test_one_lost_block_still_shows_when_neighbours_share_a_cell():
     session = Session().turns(60)
     session.messages[-2]["content"][0]["content"] = "trimmed"
-    outline = outline_of(session.turns(1))
-    assert plain_text(outline.map(1).row(outline.verdict(61), 10)) == "●" * 9 + "✗"
+    index = index_of(session.turns(1))
+    assert plain_text(index.map(1).row(index.verdict(61), 10)) == "●" * 9 + "✗"
 
 
 @pytest.mark.parametrize("width", [58, 78, 118, 198])
 def test_timeline_rows_fit_and_line_up(width):
-    outline = outline_of(random_session(3))
-    order = timeline_order(outline, grouped=False, only_failing=False)
-    rows = TimelineRows(outline, order, width)
-    (used,) = {cell_len(plain_text(line)) for line in (rows.heading(), *rows)}
+    index = index_of(random_session(3))
+    order = timeline_order(index, grouped=False, only_failing=False)
+    rows = TimelineRows(index, order, width)
+    (used,) = {cell_len(plain_text(line)) for line in (rows.grid.heading(), *rows)}
     assert used <= width
 
 
@@ -68,7 +69,7 @@ def test_a_long_name_keeps_both_ends():
 
 def test_the_cost_columns_need_recorded_usage():
     def heading():
-        return plain_text(TimelineRows(outline_of(session), [1, 2], 200).heading())
+        return plain_text(TimelineRows(index_of(session), [1, 2], 200).grid.heading())
 
     session = Session().turns(2)
     assert "cache read" in heading()
@@ -80,8 +81,8 @@ def test_the_cost_columns_need_recorded_usage():
 def test_the_top_line_warns_of_changed_thinking_text():
     session = Session().turns(2)
     session.messages[1]["content"][0]["thinking"] += " Edited."
-    facts = capture_facts(outline_of(session.turns(1)), complete=True)
-    assert facts[-1].span == ("may be refused", "warning")
+    *_, last = capture_facts(index_of(session.turns(1)), complete=True)
+    assert (last.text, last.role) == ("may be refused", "warning")
 
 
 def test_a_brief_turn_leaves_out_only_a_single_result():

@@ -17,7 +17,7 @@ from unittest.mock import patch
 from inspector.capture.load import Loader
 from inspector.settings import PATH_VARIABLE
 from inspector.ui.background import BackgroundReader
-from inspector.ui.open_capture import OpenCapture
+from inspector.ui.capture_state import CaptureState
 from inspector.ui.panes.timeline import Timeline
 from tests.benchmark import inputs
 from tests.ui.driving import opened
@@ -122,7 +122,7 @@ def one_more_exchange_ms(capture, more=15):
                 spent.clear()
                 with path.open("ab") as file:
                     file.write(line)
-                await user.until(lambda count=count: len(user.capture.document.captured) == count)
+                await user.until(lambda count=count: len(user.capture.state.captured) == count)
                 yield sum(spent) * 1000
 
     async def median(path):
@@ -134,7 +134,7 @@ def one_more_exchange_ms(capture, more=15):
         timed(Loader, "poll"),
         timed(BackgroundReader, "_send_growth"),
         timed(BackgroundReader, "_send_snapshot"),
-        timed(OpenCapture, "grow"),
+        timed(CaptureState, "grow"),
         timed(Timeline, "grow"),
     ):
         return asyncio.run(median(Path(folder, "growing.jsonl")))

@@ -4,26 +4,24 @@ from bisect import bisect_right
 from datetime import UTC, datetime
 from itertools import zip_longest
 from re import Pattern
-from typing import ClassVar
 
 from msgspec.structs import replace
-from textual.binding import BindingType
 
 from inspector.base.errors import InputError
 from inspector.base.json import dumps, text_at
 from inspector.base.text import counted, preview
 from inspector.diff.model import Diff, Value
 from inspector.diff.requests import diff_requests, diff_wire
-from inspector.engine.verdict import FAILING, REPLAYED, Verdict
-from inspector.insights.triage import request_id
+from inspector.engine.verdict import Verdict
+from inspector.insights.triage import producing_request, request_id
 from inspector.protocol.exchange import Exchange
 from inspector.render.cells import HexColumn, Side, TextColumn, offset_label
 from inspector.render.check import why_lines
 from inspector.render.diff import DiffOptions, DiffRows
-from inspector.render.lines import Line, Span, cropped, plain_text, wrap_all
+from inspector.render.lines import Line, Span, cropped, wrap_all
 from inspector.ui import keys
 from inspector.ui.background import reason
-from inspector.ui.panes.selection import FoldingPane, Pane, Selection, sentences
+from inspector.ui.panes.selection import FoldingPane, Notice, Pane, Selection, notice
 from inspector.ui.widgets import DrawnLines, LazyLines
 
 _LABEL = 12
@@ -38,35 +36,24 @@ _LONGEST_CHARACTER = 4
 _PARTS = ("record as captured", "request, indented", "response, indented")
 
 
-class WhyPane(Pane):
+class WhyPane(Pane[DrawnLines]):
     IS_PROSE = True
 
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
+    def rows_for(self, selection: Selection, width: int) -> DrawnLines:
         beside = width >= _FACTS_BESIDE_FROM
         room = min(width - _FACTS_WIDTH - len(_DIVIDER.text), _WIDEST_PROSE) if beside else width
-        why = why_lines(selection.outline.current, selection.number, room, carets=self.app.no_color)
+        why = why_lines(selection.index.current, selection.number, room, carets=self.app.no_color)
         if not beside:
-            return _WhyRows([*why, [], *fact_lines(selection.verdict, width)], why)
-        facts = fact_lines(selection.verdict, width - room - len(_DIVIDER.text))
+            return DrawnLines([*why, [], *_fact_lines(selection.verdict, width)], copied=why)
+        facts = _fact_lines(selection.verdict, width - room - len(_DIVIDER.text))
         rows = [
             [*cropped(left or [], room, pad=True), _DIVIDER, *right] if right else left or []
             for left, right in zip_longest(why, facts)
         ]
-        return _WhyRows(rows, why)
+        return DrawnLines(rows, copied=why)
 
 
-class _WhyRows(DrawnLines):
-    """An explanation is copied whole, since one wrapped row of it is of no use."""
-
-    def __init__(self, rows: list[Line], why: list[Line]) -> None:
-        super().__init__(rows)
-        self._why = why
-
-    def value(self, row: int) -> str:
-        return "\n".join(plain_text(line).rstrip() for line in self._why)
-
-
-def fact_lines(verdict: Verdict, width: int) -> list[Line]:
+def _fact_lines(verdict: Verdict, width: int) -> list[Line]:
     """Wrapped. What the capture does not hold is left out."""
     exchange, request = verdict.exchange, verdict.request
     body = exchange.response.body if exchange.response else {}
@@ -109,16 +96,13 @@ class _DiffLines(DiffRows, LazyLines):
     """A diff's rows, which the app can also search and copy."""
 
 
-class DiffPane(FoldingPane):
-    BINDINGS: ClassVar[list[BindingType]] = [*keys.DIFF, *keys.FOLDING]
+class DiffPane(FoldingPane[_DiffLines]):
+    BINDINGS = keys.DIFF
     CAPTURED = (*FoldingPane.CAPTURED, "plain")
 
-    def __init__(self, *, id: str) -> None:
-        super().__init__(id=id)
-        self.against_producer = False
-        self._wire = False
-        self._options = DiffOptions()
-        self._last: tuple[tuple[Verdict, Verdict, bool], Diff] | None = None
+    against_producer = _wire = False
+    _options = DiffOptions()
+    _last: tuple[tuple[Verdict, Verdict, bool], Diff] | None = None
 
     @property
     def caption(self) -> str:
@@ -128,39 +112,30 @@ class DiffPane(FoldingPane):
         pair = f"{other} → {self.selection.number} ({kind})" if other else f"no {kind}"
         return f"{pair} · {'wire' if self._wire else 'compared'}"
 
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
+    def rows_for(self, selection: Selection, width: int) -> _DiffLines | Notice:
         other, kind = self._other(selection)
         if other is None:
-            return sentences(width, *self._nothing_to_compare(selection.number, kind))
-        diff = self._diff(selection.outline.verdict(other), selection.verdict, self._wire)
+            return notice(width, *self._nothing_to_compare(selection.number, kind))
+        diff = self._diff(selection.index.verdict(other), selection.verdict, self._wire)
         if diff is None:
-            return sentences(
+            return notice(
                 width,
                 "This capture does not hold both requests byte for byte as they were sent. "
                 "`thinking-inspector record` keeps those bytes.",
                 f"Press {self.app.key_for('diff.wire')} for what the API compares.",
             )
-        withheld = selection.verdict.exchange.fidelity.redacted
-        options = replace(self._options, width=width, carets=self.app.no_color, withheld=withheld)
-        return _DiffLines(diff, options)
+        withheld, carets = selection.verdict.exchange.fidelity.redacted, self.app.no_color
+        options = replace(self._options, width=width, opened=self.folds.toggled)
+        return _DiffLines(diff, replace(options, carets=carets, withheld=withheld))
 
-    def first_row(self, rows: LazyLines) -> int:
-        return next(iter(rows.edits or rows.changes), 0) if isinstance(rows, _DiffLines) else 0
-
-    def forget(self) -> None:
-        self._options = replace(self._options, opened=frozenset())
-
-    def is_open(self, key: str) -> bool:
-        return key in self._options.opened
-
-    def toggle(self, key: str) -> None:
-        self._options = replace(self._options, opened=self._options.opened ^ {key})
+    def first_row(self, rows: _DiffLines) -> int:
+        return next(iter(rows.edits or rows.changes), 0)
 
     def action_change(self, step: int) -> None:
-        changes = self.rows.changes if isinstance(self.rows, _DiffLines) else []
-        ahead = [row for row in changes[::step] if (row - self.cursor) * step > 0]
-        if changes:
-            self.reveal((ahead or changes[::step])[0])
+        if self.rows and (changes := self.rows.changes[::step]):
+            self.reveal(
+                next((row for row in changes if (row - self.cursor) * step > 0), changes[0])
+            )
 
     def action_wire(self) -> None:
         self._wire = not self._wire
@@ -177,18 +152,13 @@ class DiffPane(FoldingPane):
 
     def _restyle(self, **changes: object) -> None:
         """The cursor stays with its change, wherever that ends up."""
-        changes_now = self.rows.changes if isinstance(self.rows, _DiffLines) else []
-        passed = sum(row <= self.cursor for row in changes_now)
-
-        def choose_row(rows: LazyLines) -> int:
-            return [0, *rows.changes][: passed + 1][-1] if isinstance(rows, _DiffLines) else 0
-
+        passed = bisect_right(self.rows.changes, self.cursor) if self.rows else 0
         self._options = replace(self._options, **changes)
-        self.lay_out(choose_row)
+        self.lay_out(lambda rows: [0, *rows.changes[:passed]][-1])
 
     def _other(self, selection: Selection) -> tuple[int | None, str]:
         if self.against_producer:
-            return _producer(selection.verdict), "producing request"
+            return producing_request(selection.verdict), "producing request"
         if selection.marked and selection.marked != selection.number:
             return selection.marked, "marked"
         return selection.verdict.parent, "parent"
@@ -215,43 +185,6 @@ class DiffPane(FoldingPane):
             f"Request {number} is the first of its conversation, so nothing comes before it.",
             f"Mark any other request with {self.app.key_for('timeline.mark')} to compare the two.",
         )
-
-
-def _producer(verdict: Verdict) -> int | None:
-    """Of the first block that fails, else of the newest."""
-    slots = list(verdict.slots_with(FAILING)) or list(verdict.slots_with(REPLAYED))[::-1]
-    return slots[0].block.origin if slots else None
-
-
-class RawPane(Pane):
-    BINDINGS: ClassVar[list[BindingType]] = keys.RAW
-    CAPTURED = ("plain",)
-
-    _part = 0
-    _hex = False
-
-    @property
-    def caption(self) -> str:
-        return f"{self.selection.number}: {_PARTS[self._part]}" if self.selection else ""
-
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
-        part = self._part
-        missing = "No response was recorded." if part else "This request has no bytes of its own."
-        try:
-            if data := _parts_bytes(selection.verdict.exchange, part):
-                return RawRows(data, width, hex=self._hex)
-        except InputError as error:
-            missing = f"The record cannot be read again: {reason(error)}."
-        return sentences(width, f"{missing} Press {self.app.key_for('raw.part')} for another part.")
-
-    def action_part(self) -> None:
-        self._part = (self._part + 1) % len(_PARTS)
-        self.start_over()
-
-    def action_hex(self) -> None:
-        offset = self.rows.offset(self.cursor) if isinstance(self.rows, RawRows) else 0
-        self._hex = not self._hex
-        self.lay_out(lambda rows: rows.row_at(offset) if isinstance(rows, RawRows) else None)
 
 
 class RawRows(LazyLines):
@@ -294,6 +227,37 @@ class RawRows(LazyLines):
             return False
         match = pattern.search(self._side.text(reach))
         return match is not None and match.start() < len(self._side.text(range(start, stop)))
+
+
+class RawPane(Pane[RawRows]):
+    BINDINGS = keys.RAW
+    CAPTURED = ("plain",)
+
+    _part = 0
+    _hex = False
+
+    @property
+    def caption(self) -> str:
+        return f"{self.selection.number}: {_PARTS[self._part]}" if self.selection else ""
+
+    def rows_for(self, selection: Selection, width: int) -> RawRows | Notice:
+        part = self._part
+        missing = "No response was recorded." if part else "This request has no bytes of its own."
+        try:
+            if data := _parts_bytes(selection.verdict.exchange, part):
+                return RawRows(data, width, hex=self._hex)
+        except InputError as error:
+            missing = f"The record cannot be read again: {reason(error)}."
+        return notice(width, f"{missing} Press {self.app.key_for('raw.part')} for another part.")
+
+    def action_part(self) -> None:
+        self._part = (self._part + 1) % len(_PARTS)
+        self.start_over()
+
+    def action_hex(self) -> None:
+        offset = self.rows.offset(self.cursor) if self.rows else 0
+        self._hex = not self._hex
+        self.lay_out(lambda rows: rows.row_at(offset))
 
 
 def _parts_bytes(exchange: Exchange, part: int) -> bytes:

@@ -1,30 +1,30 @@
-"""A request as a conversation: a row for each block, and the fate of each thinking block."""
+"""A request as a conversation: a row for each block, and the fate of each thinking block.
+
+The search of all content is here too, since it looks in the text that these rows show.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 from operator import attrgetter
 from re import Pattern
-from typing import ClassVar
 
 from msgspec import Struct
-from msgspec.structs import replace
-from textual.binding import BindingType
 
-from inspector.base.json import JsonObject, text_at
+from inspector.base.json import JsonObject, dumps, object_at, objects_in, text_at
 from inspector.base.secrets import mask_credentials
+from inspector.base.sequences import shared_prefix
 from inspector.base.text import counted, preview, safe, visible
-from inspector.engine.verdict import WHY, Block, Fate, Slot
+from inspector.engine.verdict import WHY, Block, Fate, Slot, Verdict
 from inspector.findings.diagnosis import Diagnosis
-from inspector.findings.finding import Finding
-from inspector.protocol.normal import THINKING_TYPES
+from inspector.protocol.normal import MEDIA_TYPES, THINKING_TYPES
 from inspector.protocol.request import Message, tool_name
 from inspector.render.diff import WITHHELD
 from inspector.render.lines import Line, Role, Span, cells, plain_text, wrap
 from inspector.render.verdicts import GLYPHS, CellState, origin_grade, states
 from inspector.ui import keys
-from inspector.ui.panes.selection import FoldingPane, Selection
-from inspector.ui.request_index import block_label, block_text, json_text
+from inspector.ui.panes.selection import FoldingPane, Folds, Selection
+from inspector.ui.request_index import RequestIndex
 from inspector.ui.widgets import LazyLines
 
 _WORDS: dict[int, str] = {
@@ -36,17 +36,9 @@ _WORDS: dict[int, str] = {
     CellState.ALLOWED: "fails, let through",
     CellState.FAILS: "dropped",
 }
+_TEXT_FIELDS = {"text": "text", "thinking": "thinking", "compaction": "content"}
+_NOT_CONTENT = ("type", "cache_control", "signature", "tool_use_id")
 _by_message = attrgetter("message")
-
-
-class Folds(Struct, frozen=True):
-    """Blocks are folded to a row, or all unfolded, except those whose path is in `toggled`."""
-
-    toggled: frozenset[str] = frozenset()
-    unfolded: bool = False
-
-    def is_open(self, path: str) -> bool:
-        return (path in self.toggled) != self.unfolded
 
 
 class _MessageRow(Struct, frozen=True):
@@ -63,7 +55,7 @@ class MessageRows(LazyLines):
 
     def __init__(self, diagnosis: Diagnosis, number: int, width: int, folds: Folds) -> None:
         self._width, self._folds = width, folds
-        self._blamed = diagnosis.blamed_findings(number)
+        self.blamed = diagnosis.blamed_findings(number)
         self._verdict = verdict = diagnosis.analysis.verdict(number)
         self._states = states(verdict)
         self._withheld = verdict.exchange.fidelity.redacted
@@ -104,16 +96,13 @@ class MessageRows(LazyLines):
         found = self._row(row)
         hidden = found.text if found.folded and found.text else ""
         if found.folded and found.path == "tools":
-            hidden = json_text(self._verdict.request.tools.value, indent=True)
+            hidden = _json_text(self._verdict.request.tools.value, indent=True)
         return bool(pattern.search(plain_text(found.line)) or pattern.search(hidden))
 
     def block(self, row: int) -> Block | None:
         """The thinking block that a row belongs to."""
         slot = self._row(row).slot
         return slot.block if slot else None
-
-    def blamed(self, block: Block) -> Finding | None:
-        return self._blamed.get(block)
 
     def next_thought(self, row: int, step: int) -> int | None:
         rows = range(row + step, len(self) if step > 0 else -1, step)
@@ -158,7 +147,7 @@ class MessageRows(LazyLines):
             yield _MessageRow([Span("tools", "title"), Span(f"  {len(tools):,}", "muted")], "tools")
             text = f"({WITHHELD})" if self._withheld else ", ".join(map(tool_name, tools))
             if self._folds.is_open("tools") and not self._withheld:
-                text = json_text(tools, indent=True)
+                text = _json_text(tools, indent=True)
             yield from self._text("", text, "tools", "plain")
 
     def _reply(self) -> Iterator[_MessageRow]:
@@ -195,35 +184,28 @@ class MessageRows(LazyLines):
 
     def _fate(self, number: int) -> _MessageRow:
         verdict = self._verdict
-        slot, state, fate = (
-            verdict.slots[number],
-            self._states[number],
-            verdict.fates[number],
-        )
+        slot, state, fate = verdict.slots[number], self._states[number], verdict.fates[number]
         rejected = state == CellState.FAILS and verdict.outcome == "rejected"
+        word = "rejected" if rejected else _WORDS[state]
         glyph, origin = GLYPHS[state], slot.block.origin
         facts = [f"made in #{origin} ({origin_grade(slot.block)})"] if origin else []
         if not origin and (guess := slot.block.guess):
             facts.append(f"a guess: made in #{guess}")
-        if blamed := self.blamed(slot.block):
+        if blamed := self.blamed.get(slot.block):
             facts.append(f"{blamed.cause} in #{blamed.request}")
         elif fate != Fate.KEPT:
             facts.append(WHY[fate])
-        line = [
-            Span(
-                f"  {glyph.text} thinking {'rejected' if rejected else _WORDS[state]}", glyph.role
-            ),
-            Span("".join(f" · {fact}" for fact in facts), "muted"),
-        ]
+        line = [Span(f"  {glyph.text} thinking {word}", glyph.role)]
+        line += (Span(f" · {fact}", "muted") for fact in facts)
         return _MessageRow(line, slot.path, slot=slot)
 
     def _block(
         self, block: JsonObject, path: str, slot: Slot | None = None
     ) -> Iterator[_MessageRow]:
         kind = text_at(block, "type")
-        text = block_text(block, indent=self._folds.is_open(path))
+        text = _block_text(block, indent=self._folds.is_open(path))
         role: Role = "muted" if kind in THINKING_TYPES else "plain"
-        label = preview(block_label(block))
+        label = preview(_block_label(block))
         nothing = "redacted" if kind == "redacted_thinking" else "no text"
         if self._withheld:
             label, nothing = "→ call" if kind.endswith("tool_use") else label, WITHHELD
@@ -259,25 +241,14 @@ def _heading(message: Message, path: str) -> Line:
     return line
 
 
-class MessagesPane(FoldingPane):
-    BINDINGS: ClassVar[list[BindingType]] = [*keys.MESSAGES, *keys.FOLDING]
+class MessagesPane(FoldingPane[MessageRows]):
+    BINDINGS = keys.MESSAGES
 
-    _folds = Folds()
+    def rows_for(self, selection: Selection, width: int) -> MessageRows:
+        return MessageRows(selection.index.current, selection.number, width, self.folds)
 
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
-        return MessageRows(selection.outline.current, selection.number, width, self._folds)
-
-    def first_row(self, rows: LazyLines) -> int:
-        return rows.first_to_see() if isinstance(rows, MessageRows) else 0
-
-    def forget(self) -> None:
-        self._folds = Folds(unfolded=self._folds.unfolded)
-
-    def is_open(self, key: str) -> bool:
-        return self._folds.is_open(key)
-
-    def toggle(self, key: str) -> None:
-        self._folds = replace(self._folds, toggled=self._folds.toggled ^ {key})
+    def first_row(self, rows: MessageRows) -> int:
+        return rows.first_to_see()
 
     def show_last_match(self, pattern: Pattern[str]) -> None:
         """Once the rows are there. What a request adds to its conversation comes last."""
@@ -292,28 +263,27 @@ class MessagesPane(FoldingPane):
     def show_match(self, row: int) -> None:
         """A match may lie in the part of a block that is folded away."""
         self.reveal(row)
-        key, pattern = self.rows.fold(row), self.pattern
+        key, pattern = self.set_fold(True), self.pattern
 
         def choose_row(rows: LazyLines) -> int | None:
             found = (each for each in range(row, len(rows)) if rows.fold(each) == key)
             return next((each for each in found if pattern and rows.matches(each, pattern)), None)
 
-        if key and not self.is_open(key):
-            self.toggle(key)
+        if key:
             self.lay_out(choose_row)
 
     def action_unfold_all(self) -> None:
         path = self.rows.path(self.cursor) if self.rows else ""
-        self._folds = Folds(unfolded=not self._folds.unfolded)
-        self.lay_out(lambda rows: rows.row_of(path) if isinstance(rows, MessageRows) else None)
+        self.folds = Folds(unfolded=not self.folds.unfolded)
+        self.lay_out(lambda rows: rows.row_of(path))
 
     def action_thought(self, step: int) -> None:
-        if isinstance(self.rows, MessageRows):
-            row = self.rows.next_thought(self.cursor, step)
-            if row is None:
-                self.app.say(f"No thinking is sent back {'below' if step > 0 else 'above'} this.")
-            else:
-                self.reveal(row)
+        if self.rows is None:
+            return
+        if (row := self.rows.next_thought(self.cursor, step)) is None:
+            self.app.say(f"No thinking is sent back {'below' if step > 0 else 'above'} this.")
+        else:
+            self.reveal(row)
 
     def action_origin(self) -> None:
         if block := self._block():
@@ -323,15 +293,92 @@ class MessagesPane(FoldingPane):
                 self.app.say("The request that made this block is not in the capture.")
 
     def action_cause(self) -> None:
-        if (block := self._block()) and isinstance(self.rows, MessageRows):
-            if finding := self.rows.blamed(block):
+        if (block := self._block()) and self.rows:
+            if finding := self.rows.blamed.get(block):
                 self.post_message(self.Jump(finding.request, "why"))
             else:
                 self.app.say("This block does not fail here.")
 
     def _block(self) -> Block | None:
-        block = self.rows.block(self.cursor) if isinstance(self.rows, MessageRows) else None
+        block = self.rows.block(self.cursor) if self.rows else None
         if block is None:
             key = self.app.key_for("messages.next")
             self.app.say(f"Put the cursor on a thinking block first: {key} goes to the next.")
         return block
+
+
+def find_content(index: RequestIndex, pattern: Pattern[str], start: int, step: int) -> int | None:
+    """The first request from `start` on, and round again, that brings a match with it."""
+    count = len(index)
+    for number in ((start - 1 + distance * step) % count + 1 for distance in range(count)):
+        verdict = index.verdict(number)
+        parent = index.verdict(verdict.parent) if verdict.parent else None
+        if any(map(pattern.search, _new_texts(verdict, parent))):
+            return number
+    return None
+
+
+def _new_texts(verdict: Verdict, parent: Verdict | None) -> Iterator[str]:
+    """All the content of an exchange that its parent's does not hold."""
+    request, response = verdict.request, verdict.exchange.response
+    before = parent.request if parent else None
+    blocks: list[JsonObject] = []
+    if not before or before.system.digest != request.system.digest:
+        blocks += request.system.blocks
+    if request.tools.value and (not before or before.tools.digest != request.tools.digest):
+        yield _json_text(request.tools.value, indent=True)
+    earlier = before.messages if before else ()
+    shared = shared_prefix(earlier, request.messages)
+    replied = parent.exchange.reply if parent else None
+    known = {each.digest for each in (*earlier[shared:], replied) if each} - {0}
+    added = [message for message in request.messages[shared:] if message.digest not in known]
+    for message in filter(None, (*added, verdict.exchange.reply)):
+        blocks += message.blocks
+    for block in blocks:
+        yield from (_block_label(block), _block_text(block))
+    yield response.error if response else ""
+
+
+def _block_label(block: JsonObject) -> str:
+    """Empty for prose, which needs none."""
+    kind = text_at(block, "type")
+    if kind.endswith("tool_use"):
+        return f"→ {text_at(block, 'name')}"
+    if kind == "tool_result":
+        return "← error" if block.get("is_error") else "← result"
+    return "" if kind in ("text", "thinking", "redacted_thinking") else kind
+
+
+def _block_text(block: JsonObject, *, indent: bool = False) -> str:
+    """What a block holds. Media is described, since its bytes would say nothing."""
+    kind = text_at(block, "type")
+    if kind in _TEXT_FIELDS:
+        return text_at(block, _TEXT_FIELDS[kind])
+    if kind == "redacted_thinking":
+        return ""
+    if kind in MEDIA_TYPES:
+        return _media(object_at(block, "source"))
+    if kind.endswith("tool_use"):
+        return _json_text(block.get("input"), indent=indent)
+    if kind == "tool_result":
+        return text_at(block, "content") or "\n".join(
+            _labelled(part, indent) for part in objects_in(block.get("content"))
+        )
+    return _json_text({k: v for k, v in block.items() if k not in _NOT_CONTENT}, indent=indent)
+
+
+def _json_text(value: object, *, indent: bool) -> str:
+    return dumps(value, indent=indent).decode()
+
+
+def _labelled(block: JsonObject, indent: bool) -> str:
+    label, text = _block_label(block), _block_text(block, indent=indent)
+    return f"[{label}: {text}]" if label else text
+
+
+def _media(source: JsonObject) -> str:
+    data = text_at(source, "data")
+    if source.get("type") == "base64":
+        size = len(data) * 3 // 4 - data[-2:].count("=")
+        return f"{text_at(source, 'media_type')}, {size:,} bytes"
+    return data or text_at(source, "url") or _json_text(source, indent=False)

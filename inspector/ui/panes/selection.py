@@ -1,22 +1,27 @@
-"""What the tabs share: they lay the selected request out in the background."""
+"""The selected request, and the kind of pane that lays it out in the background."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from functools import partial
+from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 from textual import work
 from textual.message import Message
 
 from inspector.engine.verdict import Verdict
-from inspector.render.lines import Role, Span, wrap_all
+from inspector.render.lines import Line, Role, Span, wrap_all
+from inspector.ui import keys
 from inspector.ui.background import reason, started
 from inspector.ui.request_index import RequestIndex
-from inspector.ui.widgets import DrawnLines, LazyLines, LineView
+from inspector.ui.widgets import LazyLines, LineLayout, LineView
 
-RowChooser = Callable[[LazyLines], int | None]
-"""Picks the row for the cursor, once the rows are there."""
+Rows = TypeVar("Rows", bound=LazyLines)
+Notice = list[Line]
+"""Says why there are no rows."""
 
 # Rows that come this soon are waited for, so that they are drawn along with the key press.
 _SAME_FRAME = 0.008
@@ -25,48 +30,46 @@ _PATIENCE = 0.15
 
 
 class Selection(Struct, frozen=True):
-    outline: RequestIndex
+    index: RequestIndex
     number: int
     marked: int | None = None
     revision: int = 0
-    """Changes when its conversation grows, since the outline is extended in place."""
+    """Changes when its conversation grows, since the index is added to in place."""
 
     @property
     def verdict(self) -> Verdict:
-        return self.outline.verdict(self.number)
+        return self.index.verdict(self.number)
 
 
-class Pane(LineView):
+class Pane(LineView, Generic[Rows]):
     """One layout runs at a time, so a held key skips the requests that it passes."""
 
     class Changed(Message):
         """Its caption is out of date."""
 
+    @dataclass
     class Jump(Message):
-        def __init__(self, number: int, tab: str) -> None:
-            super().__init__()
-            self.number, self.tab = number, tab
+        number: int
+        tab: str
 
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)
         self.selection: Selection | None = None
-        self.rows: LazyLines = DrawnLines([])
-        self._choose_row: RowChooser | None = None
+        self.rows: Rows | None = None
+        """None while a notice is on show."""
+        self._choose_row: Callable[[Rows], int | None] | None = None
         self._stale = self._working = self._fresh_selection = False
 
     @property
     def caption(self) -> str:
         return f"request {self.selection.number}" if self.selection else ""
 
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
+    def rows_for(self, selection: Selection, width: int) -> Rows | Notice:
         """Runs in another thread."""
         raise NotImplementedError
 
-    def first_row(self, rows: LazyLines) -> int:
+    def first_row(self, rows: Rows) -> int:
         return 0
-
-    def forget(self) -> None:
-        """Drops what belonged to the request before."""
 
     def present(self, selection: Selection) -> None:
         """The same request, judged again, keeps its place and its folds."""
@@ -80,16 +83,16 @@ class Pane(LineView):
             self.start_over()
 
     def start_over(self) -> None:
-        self.forget()
         self._fresh_selection = True
         self.lay_out(self.first_row)
 
-    def explain(self, rows: Callable[[int], LazyLines]) -> None:
-        """Shows these instead, while there is no request to show."""
-        self.selection = None
-        self.show(rows)
+    def explain(self, layout: LineLayout) -> None:
+        """Shows this instead, while there is no request to show."""
+        self.selection = self.rows = None
+        self.show(layout)
 
-    def lay_out(self, choose_row: RowChooser | None = None) -> None:
+    def lay_out(self, choose_row: Callable[[Rows], int | None] | None = None) -> None:
+        """`choose_row` picks the row for the cursor, once the rows are there."""
         if self.selection is None:
             super().lay_out()
             return
@@ -110,7 +113,7 @@ class Pane(LineView):
             self.lay_out()
 
     @work
-    async def _adopt_later(self, coming: Future[LazyLines]) -> None:
+    async def _adopt_later(self, coming: Future[Rows | Notice]) -> None:
         timer = self.set_timer(_PATIENCE, self._admit_waiting)
         rows = await asyncio.wrap_future(coming)
         timer.stop()
@@ -121,45 +124,62 @@ class Pane(LineView):
             self._adopt(rows)
             self.post_message(self.Changed())
 
-    def _rows_or_reason(self, selection: Selection, width: int) -> LazyLines:
+    def _rows_or_reason(self, selection: Selection, width: int) -> Rows | Notice:
         try:
             return self.rows_for(selection, width)
         except Exception as error:
-            return sentences(width, reason(error), role="bad")
+            return notice(width, reason(error), role="bad")
 
     def _admit_waiting(self) -> None:
         if self._fresh_selection:
-            self.rows = sentences(self.columns, "Working…", role="muted")
-            self.set_lines(self.rows)
+            self.rows = None
+            self.set_lines(notice(self.columns, "Working…", role="muted"))
 
-    def _adopt(self, rows: LazyLines) -> None:
-        self.rows = rows
+    def _adopt(self, rows: Rows | Notice) -> None:
+        self.rows = None if isinstance(rows, list) else rows
         self.set_lines(rows)
         choose_row, self._choose_row = self._choose_row, None
         if self._fresh_selection:
             self.move_to(0, top=0)
         self._fresh_selection = False
-        if choose_row and (row := choose_row(rows)) is not None:
+        if self.rows and choose_row and (row := choose_row(self.rows)) is not None:
             self.reveal(row)
 
 
-class FoldingPane(Pane):
-    def is_open(self, key: str) -> bool:
-        raise NotImplementedError
+class Folds(Struct, frozen=True):
+    """All are closed, or all `unfolded`, except those whose key is in `toggled`."""
 
-    def toggle(self, key: str) -> None:
-        raise NotImplementedError
+    toggled: frozenset[str] = frozenset()
+    unfolded: bool = False
+
+    def is_open(self, key: str) -> bool:
+        return (key in self.toggled) != self.unfolded
+
+
+class FoldingPane(Pane[Rows]):
+    BINDINGS = keys.FOLDING
+
+    folds = Folds()
+
+    def start_over(self) -> None:
+        self.folds = Folds(unfolded=self.folds.unfolded)
+        super().start_over()
+
+    def set_fold(self, opening: bool | None) -> str:
+        """Of the row at the cursor. None toggles. Returns its key, or nothing for no change."""
+        key = self.rows.fold(self.cursor) if self.rows else ""
+        if not key or self.folds.is_open(key) == opening:
+            return ""
+        self.folds = replace(self.folds, toggled=self.folds.toggled ^ {key})
+        return key
 
     def action_choose(self) -> None:
-        if self.rows:
-            self.action_fold(not self.is_open(self.rows.fold(self.cursor)))
+        self.action_fold(None)
 
-    def action_fold(self, opening: bool) -> None:
-        key = self.rows.fold(self.cursor) if self.rows else ""
-        if key and self.is_open(key) != opening:
-            self.toggle(key)
-            self.lay_out(None if opening else lambda rows: rows.row_of_fold(key))
+    def action_fold(self, opening: bool | None) -> None:
+        if key := self.set_fold(opening):
+            self.lay_out(None if self.folds.is_open(key) else lambda rows: rows.row_of_fold(key))
 
 
-def sentences(width: int, *texts: str, role: Role = "plain") -> DrawnLines:
-    return DrawnLines(wrap_all(([Span(text, role)] for text in texts), width))
+def notice(width: int, *texts: str, role: Role = "plain") -> Notice:
+    return wrap_all(([Span(text, role)] for text in texts), width)

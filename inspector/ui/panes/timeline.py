@@ -1,37 +1,34 @@
-"""The timeline's rows: one for each request, with the columns that the width has room for.
-
-The timeline: which request is selected, and which are listed in what order.
-"""
+"""The timeline: a row for each request, in the order chosen, and which of them is selected."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
 from re import Pattern
-from typing import ClassVar
 
-from msgspec import Struct
-from textual.binding import BindingType
-from textual.message import Message
+from textual import message
 
-from inspector.base.text import counted, safe
+from inspector.base.json import text_at
+from inspector.base.text import counted, preview, safe
 from inspector.engine.verdict import Verdict
 from inspector.findings.finding import WORST_FIRST, Breaks
 from inspector.insights.cost import request_cost
+from inspector.protocol.request import Message
 from inspector.render.insights import money
-from inspector.render.lines import Line, Role, Span, cropped, plain_text
-from inspector.render.tables import told_apart
+from inspector.render.lines import Line, Role, Span, plain_text
+from inspector.render.tables import Column, Grid, told_apart
 from inspector.render.verdicts import GLYPHS, CellState, predicted, recorded, states
 from inspector.ui import keys
-from inspector.ui.request_index import RequestIndex, Simulation, opening, turn_summary
+from inspector.ui.request_index import RequestIndex, Simulation
 from inspector.ui.widgets import LazyLines, LineView
 
-MARK = "◆"
+_MARK = "◆"
 
-_GAP = Span("  ")
 _CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
-_INCIDENTAL, _ELBOW_ROOM = 4, 12
+# The incidental columns also make way for a turn that can be read.
+_INCIDENTAL = 12
+_QUOTE = 32
 _WHOLE_TURN = 22
 _DAY = 86_400
 # Those that most need explaining come first.
@@ -47,23 +44,14 @@ _IN_A_WORD = {
 }
 _LEGEND_TITLE = " thinking blocks:"
 
-
-class _TimelineColumn(Struct):
-    title: str
-    draw: Callable[[Verdict, int], Line]
-    width: int
-    """The least that is of use."""
-    widest: int = 0
-    rank: int = 0
-    """The highest rank is the first to go where there is no room."""
+_Drawn = tuple[Column, Callable[[Verdict, int], Line]]
+"""A column, and what draws its cell for a request, within a width."""
 
 
-def timeline_order(
-    outline: RequestIndex, *, grouped: bool, only_failing: bool = False
-) -> list[int]:
+def timeline_order(index: RequestIndex, *, grouped: bool, only_failing: bool = False) -> list[int]:
     """Request numbers, with a conversation's number, negated, where its heading goes."""
-    groups = sorted(outline.conversations.items()) if grouped else [(0, range(1, len(outline) + 1))]
-    shown = outline.failing | outline.breaks if only_failing else None
+    groups = sorted(index.conversations.items()) if grouped else [(0, range(1, len(index) + 1))]
+    shown = index.trouble.failing | index.trouble.breaks if only_failing else None
     order: list[int] = []
     for conversation, numbers in groups:
         kept = numbers if shown is None else list(filter(shown.__contains__, numbers))
@@ -74,42 +62,40 @@ def timeline_order(
 
 
 class TimelineRows(LazyLines):
-    """With a `simulation`, `outline` is its what-if, and each row also shows what was captured."""
+    """With a `simulation`, `index` is its what-if, and each row also shows what was captured."""
 
     def __init__(
         self,
-        outline: RequestIndex,
+        index: RequestIndex,
         order: list[int],
         width: int,
         simulation: Simulation | None = None,
         marked: int | None = None,
     ) -> None:
-        self._outline, self._order, self._marked = outline, order, marked
+        self._index, self._order, self._marked = index, order, marked
         self._simulation, self._width = simulation, width
-        self._columns = _fitted(self._wanted_columns(), width)
+        columns, self._drawers = zip(*self._columns(), strict=True)
+        self.grid = Grid(columns, width)
 
     def __len__(self) -> int:
         return len(self._order)
-
-    def heading(self) -> Line:
-        return self._joined(lambda column: [Span(column.title, "muted")])
 
     def line(self, row: int) -> Line:
         number = self._order[row]
         if number < 0:
             return self._conversation(-number)
-        verdict = self._outline.verdict(number)
-        return self._joined(lambda column: column.draw(verdict, column.width))
+        verdict = self._index.verdict(number)
+        return self.grid.row(lambda at, width: self._drawers[at](verdict, width))
 
     def path(self, row: int) -> str:
         number = self._order[row]
-        return safe(str(self._outline.verdict(number).exchange.place)) if number > 0 else ""
+        return safe(str(self._index.verdict(number).exchange.place)) if number > 0 else ""
 
     def matches(self, row: int, pattern: Pattern[str]) -> bool:
         """Looks in hidden columns too."""
         if self._order[row] < 0:
             return False
-        verdict = self._outline.verdict(self._order[row])
+        verdict = self._index.verdict(self._order[row])
         texts = [
             turn_summary(verdict),
             predicted(verdict).text,
@@ -119,54 +105,40 @@ class TimelineRows(LazyLines):
         ]
         return any(map(pattern.search, texts))
 
-    def _joined(self, draw: Callable[[_TimelineColumn], Line]) -> Line:
-        line: Line = []
-        for column in self._columns:
-            line += (*cropped(draw(column), column.width, pad=True), _GAP)
-        return line[:-1]
-
-    def _wanted_columns(self) -> list[_TimelineColumn]:
-        outline, simulation = self._outline, self._simulation
-        digits = len(str(len(outline))) + len(MARK)
-        columns = [_TimelineColumn("#".rjust(digits), self._number, digits)]
-        if len(outline.conversations) > 1 and self._order[:1] > [0]:
-            width = max(4, len(str(len(outline.conversations))))
-            columns.append(
-                _TimelineColumn("conv", lambda v, _: [Span(str(v.conversation))], width, rank=2)
-            )
-        if outline.has_times:
-            columns.append(_TimelineColumn("time UTC", _time, 8, rank=4))
-        if outline.models:
-            width = max(5, *(min(len(model.name), 20) for model in outline.models))
-            columns.append(
-                _TimelineColumn("model", _model, width, rank=2 if len(outline.models) > 1 else 5)
-            )
-        columns.append(_TimelineColumn("turn", _turn, 15, 48, rank=1))
+    def _columns(self) -> Iterator[_Drawn]:
+        index, simulation = self._index, self._simulation
+        yield Column("#", numeric=True, least=len(f"{_MARK}{len(index)}")), self._number
+        if len(index.conversations) > 1 and self._order[:1] > [0]:
+            width = max(4, len(str(len(index.conversations))))
+            yield Column("conv", least=width, spare=2), lambda v, _: [Span(str(v.conversation))]
+        if index.has_times:
+            yield Column("time UTC", least=8, spare=4, slack=_INCIDENTAL), _time
+        width = max([5, *(min(len(model.name), 20) for model in index.models)])
+        spare, slack = (2, 0) if len(index.models) > 1 else (5, _INCIDENTAL)
+        yield Column("model", least=width, spare=spare, slack=slack), _model
+        yield Column("turn", least=15, widest=48, spare=1), _turn
         if simulation:
-            columns += _verdict_columns(
+            yield from _verdict_columns(
                 simulation.captured, simulation.originals.get, "as captured"
             )
-            columns += _verdict_columns(outline, outline.verdict, "what if")
+            yield from _verdict_columns(index, index.verdict, "what if")
         else:
-            columns += _verdict_columns(outline, outline.verdict, "thinking", "predicted")
-        if outline.has_answers and not simulation:
-            width = max(outline.widest_recorded, len("recorded"))
-            columns.append(_TimelineColumn("recorded", lambda v, _: [recorded(v)], width))
-        if outline.widest_cause:
-            widest = outline.widest_cause
-            columns.append(
-                _TimelineColumn("cause", self._causes, min(widest, 24), widest + 3, rank=3)
-            )
-        if outline.has_usage and not simulation:
-            columns.append(_TimelineColumn("cache read  written      cost", self._cost, 29, rank=6))
-        return columns
+            yield from _verdict_columns(index, index.verdict, "thinking", "predicted")
+        if index.has_answers and not simulation:
+            width = max(index.widest_recorded, len("recorded"))
+            yield Column("recorded", least=width), lambda v, _: [recorded(v)]
+        if width := index.widest_cause:
+            yield Column("cause", least=min(width, 24), widest=width + 3, spare=3), self._causes
+        if index.has_usage and not simulation:
+            heading = "cache read  written      cost"
+            yield Column(heading, least=len(heading), spare=6, slack=_INCIDENTAL), self._cost
 
     def _number(self, verdict: Verdict, width: int) -> Line:
-        mark = MARK if verdict.number == self._marked else " "
+        mark = _MARK if verdict.number == self._marked else " "
         return [Span(mark, "path"), Span(str(verdict.number).rjust(width - 1))]
 
     def _causes(self, verdict: Verdict, width: int) -> Line:
-        made = self._outline.current.made_in.get(verdict.number, ())
+        made = self._index.current.made_in.get(verdict.number, ())
         found = sorted(
             (finding for finding in made if finding.breaks != "nothing"),
             key=lambda finding: WORST_FIRST.index(finding.breaks),
@@ -179,7 +151,7 @@ class TimelineRows(LazyLines):
         return [Span(found[0].cause, _CAUSE_ROLES[found[0].breaks]), Span(more, "muted")]
 
     def _cost(self, verdict: Verdict, _: int) -> Line:
-        cost = request_cost(self._outline.current, verdict.number)
+        cost = request_cost(self._index.current, verdict.number)
         if cost is None:
             return []
         read = f"{'miss ' if cost.miss else ''}{_tokens(cost.usage.read)}"
@@ -191,18 +163,18 @@ class TimelineRows(LazyLines):
 
     @cached_property
     def _file_names(self) -> dict[str, str]:
-        return told_apart(map(safe, self._outline.files), self._width // 3)
+        return told_apart(map(safe, self._index.files), self._width // 3)
 
     def _conversation(self, conversation: int) -> Line:
-        outline = self._outline
-        numbers = outline.conversations[conversation]
-        first = outline.verdict(numbers[0])
+        index = self._index
+        numbers = index.conversations[conversation]
+        first = index.verdict(numbers[0])
         exchange = first.exchange
         facts = [
             f"conversation {conversation}",
             counted(len(numbers), "request"),
             safe(exchange.conversation_id),
-            self._file_names.get(safe(exchange.place.file), "") if len(outline.files) > 1 else "",
+            self._file_names.get(safe(exchange.place.file), "") if len(index.files) > 1 else "",
         ]
         untitled = f"Conversation {conversation}"
         name = opening(first, self._width // 2) or untitled
@@ -213,45 +185,73 @@ class TimelineRows(LazyLines):
 
 
 def _verdict_columns(
-    outline: RequestIndex, find: Callable[[int], Verdict | None], map_title: str, title: str = ""
-) -> list[_TimelineColumn]:
-    """`find` gives the verdict in `outline` for the number of a row, if it has one."""
+    index: RequestIndex, find: Callable[[int], Verdict | None], map_title: str, title: str = ""
+) -> Iterator[_Drawn]:
+    """`find` gives the verdict in `index` for the number of a row, if it has one."""
 
     def cells(shown: Verdict, width: int) -> Line:
         verdict = find(shown.number)
-        return outline.map(verdict.conversation).row(verdict, width) if verdict else []
+        return index.map(verdict.conversation).row(verdict, width) if verdict else []
 
     def outcome(shown: Verdict, _: int) -> Line:
         verdict = find(shown.number)
         return [predicted(verdict) if verdict else Span("added", "muted")]
 
-    least = max(len(map_title), min(outline.most_blocks, 12))
-    return [
-        _TimelineColumn(map_title, cells, least, min(outline.most_blocks, 64)),
-        _TimelineColumn(title, outcome, max(outline.widest_predicted, len(title))),
-    ]
-
-
-def _fitted(columns: list[_TimelineColumn], width: int) -> list[_TimelineColumn]:
-    def spare() -> int:
-        return width - sum(column.width + len(_GAP.text) for column in columns) + len(_GAP.text)
-
-    # The incidental columns also make way for a turn that can be read.
-    while (last := max(columns, key=lambda column: column.rank)).rank:
-        if spare() >= (_ELBOW_ROOM if last.rank >= _INCIDENTAL else 0):
-            break
-        columns = [column for column in columns if column is not last]
-    room = spare()
-    while room > 0 and (growing := [each for each in columns if each.width < each.widest][:room]):
-        for column in growing:
-            column.width += 1
-        room -= len(growing)
-    return columns
+    least = max(len(map_title), min(index.most_blocks, 12))
+    yield Column(map_title, least=least, widest=min(index.most_blocks, 64)), cells
+    yield Column(title, least=max(index.widest_predicted, len(title))), outcome
 
 
 def _turn(verdict: Verdict, width: int) -> Line:
     aside = f"{verdict.relation}: " if verdict.relation in ("retry", "fork", "side") else ""
     return [Span(aside, "muted"), Span(turn_summary(verdict, brief=width < _WHOLE_TURN))]
+
+
+def opening(verdict: Verdict, longest: int) -> str:
+    """The user's first words, in quotes, by which a conversation is known. Empty for none."""
+    if verdict.exchange.fidelity.redacted:
+        return ""
+    first = next((m for m in verdict.request.messages if m.role == "user"), None)
+    texts = [text_at(block, "text").strip() for block in first.blocks] if first else []
+    # Reminders and other injected context come in tags, and are the same for everyone.
+    text = min(filter(None, texts), key=lambda text: text.startswith("<"), default="")
+    return f'"{preview(text, longest)}"' if text else ""
+
+
+def turn_summary(verdict: Verdict, *, brief: bool = False) -> str:
+    """What was sent last and what came back, such as `result → run_tests`.
+
+    Most turns answer one tool call, so a `brief` one leaves that unsaid.
+    """
+    if verdict.exchange.endpoint == "count_tokens":
+        return "count tokens"
+    if verdict.request.params.get("compaction"):
+        return "compact"
+    newest = next((m for m in reversed(verdict.request.messages) if m.role != "system"), None)
+    withheld = verdict.exchange.fidelity.redacted
+    prompt = _prompt(newest, withheld) if newest else "nothing"
+    if not verdict.turn:
+        return prompt
+    reply = f"→ {_reply(verdict.turn.message, withheld)}"
+    return reply if brief and newest and len(newest.answers) == 1 else f"{prompt} {reply}"
+
+
+def _prompt(sent: Message, withheld: bool) -> str:
+    if sent.answers:
+        return "result" if len(sent.answers) == 1 else f"{len(sent.answers)} results"
+    texts = (text_at(block, "text").strip() for block in reversed(sent.blocks))
+    text = next(filter(None, texts), "")
+    if text and not withheld:
+        return f'"{preview(text, _QUOTE)}"'
+    return "text" if text else preview("".join(sent.kinds[:1]), _QUOTE)
+
+
+def _reply(reply: Message, withheld: bool) -> str:
+    calls = [text_at(b, "name") for b in reply.blocks if text_at(b, "type").endswith("tool_use")]
+    if not calls:
+        return "summary" if reply.summary else "text"
+    name = "tool call" if withheld else preview(calls[0], _QUOTE)
+    return name + (f" +{len(calls) - 1}" if len(calls) > 1 else "")
 
 
 def _time(verdict: Verdict, _: int) -> Line:
@@ -269,29 +269,20 @@ def _tokens(count: int) -> str:
     return f"{count / 1000:.0f}k" if count >= 10_000 else f"{count:,}"
 
 
-def legend(shown: Container[int], width: int) -> Line:
-    """A word for each of these states, for as many as fit."""
-    line: Line = []
-    for state, word in _IN_A_WORD.items():
-        if state in shown and (width := width - len(word) - 4) >= 0:
-            line += (Span(" "), GLYPHS[state], Span(f" {word} ", "muted"))
-    return [Span(_LEGEND_TITLE, "muted"), *line] if line and width >= len(_LEGEND_TITLE) else line
-
-
 class Timeline(LineView):
-    BINDINGS: ClassVar[list[BindingType]] = keys.TIMELINE
+    BINDINGS = keys.TIMELINE
     POINTER = "▶"
     POINTS_AT_REST = True
 
-    class Changed(Message):
+    class Changed(message.Message):
         """The selection, the mark or the rows."""
 
-    class Scrolled(Message):
+    class Scrolled(message.Message):
         """Other rows are in view."""
 
     def __init__(self) -> None:
         super().__init__(id="timeline")
-        self.outline: RequestIndex | None = None
+        self.index: RequestIndex | None = None
         self.number = 0
         """The selected request, or 0 while there is none."""
         self.marked: int | None = None
@@ -300,12 +291,12 @@ class Timeline(LineView):
         self._simulation: Simulation | None = None
         self._by_time = self._only_failing = self._is_grouped = False
         self._listed = 0
-        """How many requests the outline had when the order was last brought up to date."""
+        """How many requests the index had when the order was last brought up to date."""
         self._order: list[int] = []
 
     @property
     def heading(self) -> Line:
-        columns = self.lines.heading() if isinstance(self.lines, TimelineRows) else []
+        columns = self.lines.grid.heading() if isinstance(self.lines, TimelineRows) else []
         return [Span(" " * len(self.POINTER)), *columns]
 
     @property
@@ -319,45 +310,50 @@ class Timeline(LineView):
             "failing only" if self._only_failing else "",
             "by time" if self._by_time else "",
             f"{self.marked} marked" if self.marked else "",
-            f"{self.number:,} of {len(self.outline):,}" if self.outline else "",
+            f"{self.number:,} of {len(self.index):,}" if self.index else "",
         ]
         return " · ".join(filter(None, facts))
 
-    @property
-    def states_in_view(self) -> set[int]:
-        """Of the cells in the rows on screen, the captured ones beside a what-if too."""
-        if self.outline is None:
-            return set()
+    def legend(self, width: int) -> Line:
+        """A word for each kind of cell in view, for as many as fit."""
         top = self.scroll_offset.y
         rows = self._order[top : top + self.size.height]
-        verdicts = [self.outline.verdict(number) for number in rows if number > 0]
+        verdicts = [self.index.verdict(n) for n in rows if n > 0] if self.index else []
         if self._simulation:
             verdicts += filter(None, map(self._simulation.originals.get, rows))
-        made = any(each.turn and each.turn.blocks for each in verdicts)
-        return set(b"".join(map(states, verdicts))).union([CellState.NEW] if made else ())
+        shown = set(b"".join(map(states, verdicts)))
+        if any(each.turn and each.turn.blocks for each in verdicts):
+            shown.add(CellState.NEW)
+        line: Line = []
+        for state, word in _IN_A_WORD.items():
+            if state in shown and (width := width - len(word) - 4) >= 0:
+                line += (Span(" "), GLYPHS[state], Span(f" {word} ", "muted"))
+        return (
+            [Span(_LEGEND_TITLE, "muted"), *line] if line and width >= len(_LEGEND_TITLE) else line
+        )
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         self.post_message(self.Scrolled())
 
-    def present(self, outline: RequestIndex, simulation: Simulation | None) -> None:
-        old, self.outline, self._simulation = self.outline, outline, simulation
-        self.marked = _same_request(old, self.marked, outline)
-        kept = _same_request(old, self.number, outline) or min(self.number, len(outline))
-        self.number = kept if self.steered and kept else outline.first_to_see
+    def present(self, index: RequestIndex, simulation: Simulation | None) -> None:
+        old, self.index, self._simulation = self.index, index, simulation
+        self.marked = _same_request(old, self.marked, index)
+        kept = _same_request(old, self.number, index) or min(self.number, len(index))
+        self.number = kept if self.steered and kept else index.first_to_see
         self._arrange()
 
     def grow(self, *, rearrange: bool) -> None:
-        """The outline has been extended. Its new requests are put in their places."""
-        outline = self.outline
-        assert outline is not None
+        """The index has been added to. Its new requests are put in their places."""
+        index = self.index
+        assert index is not None
         if not self.steered:
-            self.number = outline.first_to_see
+            self.number = index.first_to_see
         if rearrange or self._only_failing or self._is_grouped != self._should_group:
             self._arrange()
             return
-        for number in range(self._listed + 1, len(outline) + 1):
-            conversation = outline.verdict(number).conversation
+        for number in range(self._listed + 1, len(index) + 1):
+            conversation = index.verdict(number).conversation
             if self._is_grouped and self._row_of(-conversation) is None:
                 insort(self._order, -conversation, key=self._sort_key)
             insort(self._order, number, key=self._sort_key)
@@ -365,12 +361,12 @@ class Timeline(LineView):
 
     @property
     def _should_group(self) -> bool:
-        return not self._by_time and bool(self.outline and len(self.outline.conversations) > 1)
+        return not self._by_time and bool(self.index and len(self.index.conversations) > 1)
 
     def _sort_key(self, entry: int) -> tuple[int, int]:
         if entry < 0:
             return -entry, 0
-        grouped_in = self.outline if self._is_grouped else None
+        grouped_in = self.index if self._is_grouped else None
         return grouped_in.verdict(entry).conversation if grouped_in else 0, entry
 
     def _row_of(self, entry: int) -> int | None:
@@ -394,7 +390,7 @@ class Timeline(LineView):
 
     def next_break(self, step: int) -> None:
         """In the order on show, and round again from the other end."""
-        breaks = self.outline.breaks if self.outline else set()
+        breaks = self.index.trouble.breaks if self.index else set()
         ahead = self._order[self.cursor + 1 :] + self._order[: self.cursor]
         if number := next(filter(breaks.__contains__, ahead[::step]), None):
             self.select(number)
@@ -414,7 +410,7 @@ class Timeline(LineView):
             self.post_message(self.Changed())
 
     def action_filter(self) -> None:
-        if self.outline and not (self.outline.failing or self.outline.breaks or self._only_failing):
+        if self.index and not (self.index.trouble.first or self._only_failing):
             self.app.say("No request fails.")
             return
         self._only_failing = not self._only_failing
@@ -433,19 +429,18 @@ class Timeline(LineView):
             self.app.say(f"Select another request: the Diff tab compares it with {self.marked}.")
 
     def _arrange(self) -> None:
-        if self.outline is None:
+        if (index := self.index) is None:
             return
-        outline = self.outline
-        self._only_failing &= bool(outline.failing or outline.breaks)
+        self._only_failing &= bool(index.trouble.first)
         was_filled, self._is_grouped = bool(self._order), self._should_group
-        order = timeline_order(outline, grouped=self._is_grouped, only_failing=self._only_failing)
+        order = timeline_order(index, grouped=self._is_grouped, only_failing=self._only_failing)
         self._order = order
         if order and self._row_of(self.number) is None:
             self.number = min((n for n in order if n > 0), key=lambda n: abs(n - self.number))
         self._show_order(was_filled=was_filled)
 
     def _show_order(self, *, was_filled: bool) -> None:
-        self._listed = len(self.outline or ())
+        self._listed = len(self.index or ())
         # The selection keeps its place on the screen, or out of it, whatever comes in above.
         distance = self.cursor - self.scroll_offset.y
         self.cursor = (self._row_of(self.number) or 0) if self._order else 0
@@ -456,10 +451,10 @@ class Timeline(LineView):
             self._centre()
         self.post_message(self.Changed())
 
-    def _rows(self, width: int) -> Sequence[Line]:
-        if not self.outline:
+    def _rows(self, width: int) -> TimelineRows | list[Line]:
+        if not self.index:
             return []
-        return TimelineRows(self.outline, self._order, width, self._simulation, self.marked)
+        return TimelineRows(self.index, self._order, width, self._simulation, self.marked)
 
 
 def _same_request(old: RequestIndex | None, number: int | None, new: RequestIndex) -> int | None:

@@ -1,108 +1,126 @@
-"""The main screen: takes in what is read, and shows the selected request in its tabs."""
+"""The main screen: takes in what is read, and shows the timeline above the selected request."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from re import Pattern
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from textual import work
-from textual.binding import BindingType
-from textual.message import Message
+from textual.app import ComposeResult
 from textual.widget import Widget
 
 from inspector.base.text import safe
-from inspector.render.lines import wrap_all
+from inspector.render.lines import Line, Span, cells, indented, plain_text, spaced, wrap, wrap_all
 from inspector.ui import keys
-from inspector.ui.background import BackgroundReader, Growth, Snapshot, UserChoices, in_background
-from inspector.ui.open_capture import OpenCapture
+from inspector.ui.background import BackgroundReader, Delivery, Snapshot, UserChoices, in_background
+from inspector.ui.capture_state import CaptureState
 from inspector.ui.panes.details import DiffPane, RawPane, WhyPane
 from inspector.ui.panes.selection import Pane, Selection
+from inspector.ui.panes.timeline import Timeline
 from inspector.ui.request_index import RequestIndex, Simulation
-from inspector.ui.screens.overview import nothing_lines
-from inspector.ui.screens.tabbed import SplitPage, TabbedScreen
-from inspector.ui.widgets import DrawnLines, Tabs
-
-_MOST_DIGITS = 12
-
+from inspector.ui.screens.overview import OverviewScreen, problem_lines
+from inspector.ui.screens.tabbed import TabbedScreen
+from inspector.ui.widgets import Bar, Item, ItemBar, KeyBar, Tabs, rule
 
 if TYPE_CHECKING:
     from inspector.ui.panes.fixes import FixesPane
     from inspector.ui.panes.messages import MessagesPane
 
 
-class CaptureScreen(SplitPage):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *keys.REQUESTS,
-        *keys.CAPTURE,
-        *keys.JUDGING,
-        *keys.PANES,
-    ]
+_PANES: dict[str, type[Pane[Any]]] = {"why": WhyPane, "diff": DiffPane, "raw": RawPane}
+_MOST_DIGITS = 12
+_ROWS_OF_BARS = 5
+_RULE_MARGINS = 6
+_TIMELINE_SHARE = 0.42
+_LOW_SCREEN = 32
+_ROWS_PER_SUMMARY_ROW = 6
+_ROWS_BESIDE_FIXES = 3
 
-    @dataclass
-    class Delivered(Message):
-        delivery: Snapshot | Growth
 
-    @dataclass
-    class Failed(Message):
-        reason: str
+def _make_pane(name: str) -> Widget:
+    """Imported late, so that the first frame does not wait for tabs that are not on it."""
+    if name == "fixes":
+        from inspector.ui.panes.fixes import FixesPane
+
+        return FixesPane(id=name)
+    if name == "messages":
+        from inspector.ui.panes.messages import MessagesPane
+
+        return MessagesPane(id=name)
+    return _PANES[name](id=name)
+
+
+class CaptureScreen(TabbedScreen[None]):
+    DEFAULT_CSS = """
+    CaptureScreen.-zoom-tab .timeline, CaptureScreen.-empty .timeline { display: none; }
+    CaptureScreen.-zoom-timeline Tabs { display: none; }
+    """
+    BINDINGS = keys.REQUESTS + keys.CAPTURE + keys.JUDGING + keys.PANES
+    AUTO_FOCUS = "Timeline"
 
     def __init__(self, paths: Sequence[str], format: str | None, choices: UserChoices) -> None:
-        reader = BackgroundReader(
-            paths,
-            format,
-            choices,
-            lambda delivery: self.post_message(self.Delivered(delivery)),
-            lambda reason: self.post_message(self.Failed(reason)),
+        deliver, fail = (
+            partial(self.call_later, self._take_in),
+            partial(self.call_later, self._fail),
         )
-        super().__init__(OpenCapture(reader), Tabs(keys.TABS, WhyPane(id="why")))
-        self._overview_is_home = False
+        reader = BackgroundReader(paths, format, choices, deliver, fail)
+        super().__init__(CaptureState(reader), Tabs(keys.TABS, _make_pane))
+        self.timeline = Timeline().add_class("timeline")
+        self._summary = Bar(self._summary_rows, classes="timeline")
+        self._summary.styles.height = 0
+        self._rule = ItemBar(self._timeline_rule, classes="timeline")
+        self._headings = Bar(lambda _: [self.timeline.heading], classes="timeline")
+        self._zoomed = self._overview_is_home = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self.status, self._summary, self._rule, self._headings, self.timeline)
+        yield from (self.tabs, KeyBar())
 
     def on_mount(self) -> None:
-        self.update_pane()
         # The first frame does not have to share the interpreter with the reader.
-        self.call_after_refresh(self.document.reader.start)
+        self.call_after_refresh(self.state.reader.start)
 
     def on_unmount(self) -> None:
-        self.document.reader.close()
+        self.state.reader.close()
 
     # What comes in
 
-    def on_capture_screen_delivered(self, event: Delivered) -> None:
-        self._take_in(event.delivery)
-
-    def _take_in(self, delivery: Snapshot | Growth) -> None:
-        if self.document.hold(delivery):
+    def _take_in(self, delivery: Delivery) -> None:
+        if self.state.hold(delivery):
             self.status.refresh()
         elif isinstance(delivery, Snapshot):
             self._take_snapshot(delivery)
         else:
-            news, moved = self.document.grow(delivery)
-            self._announce_break(news)
+            breaks, moved = self.state.grow(delivery)
+            self._announce_breaks(breaks)
             self.timeline.grow(rearrange=moved)
-            self._update_pages()
-
-    def _announce_break(self, news: str) -> None:
-        if news:
-            self.app.announce(f"{news} Press {self.app.key_for('next_break')} for breaks.", "error")
+            self._update_screens()
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
-        document = self.document
-        had_requests, was_complete = bool(document.captured), document.complete
-        if snapshot.warning and (document.rejudging or not was_complete):
+        state = self.state
+        had_requests, was_complete = bool(state.captured), state.complete
+        if snapshot.warning and (state.rejudging or not was_complete):
             self.app.announce(snapshot.warning, "warning")
-        self._announce_break(document.accept(snapshot))
+        self._announce_breaks(state.accept(snapshot))
         self._present()
-        if document.captured and not had_requests:
+        if state.captured and not had_requests:
             from inspector.ui.screens.picker import remember
 
-            remember(document.paths)
-        if document.captured and not was_complete:
-            self._greet(document.captured)
+            remember(state.reader.paths)
+        if state.captured and not was_complete:
+            self._greet(state.captured)
+
+    def _announce_breaks(self, breaks: list[int]) -> None:
+        if breaks and (captured := self.state.captured):
+            first, key = min(breaks), self.app.key_for("next_break")
+            causes = (each.cause for each in captured.current.findings_at(first) if each.is_break)
+            more = f", and {len(breaks) - 1:,} more after it" if len(breaks) > 1 else ""
+            news = f"A break in request {first}: {next(causes, 'see the Why tab')}{more}."
+            self.app.announce(f"{news} Press {key} for breaks.", "error")
 
     def _greet(self, captured: RequestIndex) -> None:
         """Several files open on the overview, unless the user is at work already."""
-        if self.document.complete and (problems := captured.diagnosis.capture.problems):
+        if self.state.complete and (problems := captured.diagnosis.capture.problems):
             more = f"\nThe overview's notes list all {len(problems):,}." if problems[1:] else ""
             self.app.announce(f"Not read: {safe(str(problems[0]))}{more}", "warning")
         untouched = self.is_active and not (self.timeline.steered or self._overview_is_home)
@@ -110,84 +128,165 @@ class CaptureScreen(SplitPage):
             self._overview_is_home = True
             self.action_overview()
 
-    def on_capture_screen_failed(self, event: Failed) -> None:
-        self.document.failure = event.reason
-        self.app.announce(event.reason, "error")
+    def _fail(self, reason: str) -> None:
+        self.state.failure = reason
+        self.app.announce(reason, "error")
         self._present()
 
     @work(exclusive=True, group="simulation")
     async def on_fixes_pane_simulated(self, event: "FixesPane.Simulated") -> None:
-        document, captured = self.document, self.document.captured
+        state, captured = self.state, self.state.captured
         if event.diagnosis and captured:
             simulation = await in_background(
                 partial(Simulation, captured, event.diagnosis, event.label)
             )
-            if document.captured is captured:
-                document.simulation = simulation
+            if state.captured is captured:
+                state.simulation = simulation
         else:
-            document.simulation = None
-            held, document.held = document.held, []
+            state.simulation = None
+            held, state.held = state.held, []
             self._present()
             for delivery in held:
                 self._take_in(delivery)
         self._present()
 
     def _present(self) -> None:
-        document = self.document
-        if (shown := document.shown) is not None:
-            self.timeline.present(shown, document.simulation)
-        self.show_timeline(bool(shown) or document.reading)
-        self._update_pages()
+        state = self.state
+        if (shown := state.shown) is not None:
+            self.timeline.present(shown, state.simulation)
+        # Without a timeline, the tab has the screen and the focus.
+        if (is_empty := not (shown or state.reading)) != self.has_class("-empty"):
+            self.set_class(is_empty, "-empty")
+            self.set_focus(self.tabs.pane if is_empty else self.timeline)
+        self._update_screens()
 
-    def _update_pages(self) -> None:
+    def _update_screens(self) -> None:
         for screen in self.app.screen_stack:
             if isinstance(screen, TabbedScreen):
                 screen.update()
 
     # What is shown
 
-    def make_pane(self, name: str) -> Widget:
-        """Imported late, so that the first frame does not wait for tabs that are not on it."""
-        if name == "fixes":
-            from inspector.ui.panes.fixes import FixesPane
-
-            return FixesPane(id=name)
-        from inspector.ui.panes.messages import MessagesPane
-
-        panes = {"diff": DiffPane, "messages": MessagesPane, "raw": RawPane}
-        return panes[name](id=name)
+    def update(self) -> None:
+        super().update()
+        self._summary.refresh()
+        self._fit()
 
     def update_pane(self) -> None:
-        pane, shown, captured = self.tabs.pane, self.document.shown, self.document.captured
+        pane, shown, captured = self.tabs.pane, self.state.shown, self.state.captured
         if not isinstance(pane, Pane):
             if shown and self.selected > len(shown.diagnosis.verdicts):
-                self.document.reader.hurry()
+                self.state.reader.hurry()
             elif captured:
                 fixes = cast("FixesPane", pane)
-                fixes.inputs = list(self.document.paths)
+                fixes.inputs = list(self.state.reader.paths)
                 fixes.show(captured.diagnosis, self.selected)
         elif shown:
-            revision = shown.touched_in.get(shown.verdict(self.selected).conversation, 0)
+            revision = shown.revisions.get(shown.verdict(self.selected).conversation, 0)
             pane.present(Selection(shown, self.selected, self.timeline.marked, revision))
-        elif self.document.lone_error and captured is not None:
+        elif self.state.lone_error and captured is not None:
             from inspector.render.explain import pasted_lines
 
-            lines = pasted_lines(self.document.lone_error, captured.options.catalog)
-            pane.explain(lambda width: DrawnLines(wrap_all(lines, width)))
+            lines = pasted_lines(self.state.lone_error, captured.diagnosis.analysis.options.catalog)
+            pane.explain(partial(wrap_all, lines))
         else:
-            pane.explain(partial(nothing_lines, shown, self._why_nothing()))
+            problems = [] if shown is None else problem_lines(shown.diagnosis.capture)
+            pane.explain(
+                partial(wrap_all, [[], *spaced([problems, [[Span(self._why_nothing())]]])])
+            )
 
     def _why_nothing(self) -> str:
-        document, key_for = self.document, self.app.key_for
-        if document.reading:
+        state, key_for = self.state, self.app.key_for
+        if state.reading:
             return f"Reading. Rows appear as they are read, and {key_for('back')} stops."
-        if document.reader.paused and not document.complete:
+        if state.stopped:
             return f"Stopped before the first request. {key_for('resume')} reads on."
-        return document.failure or (
+        return state.failure or (
             f"{key_for('open')} opens another capture. If this one grows, its requests show here."
         )
 
+    def _summary_rows(self, width: int) -> list[Line]:
+        line = self.state.summary_line()
+        return indented(wrap(line, width - 2), 1) if line else []
+
+    def _timeline_rule(self, width: int) -> list[Item]:
+        title = [Span(" 0 ", "muted"), Span("Timeline ", "title")]
+        if simulation := self.state.simulation:
+            title.append(Span(f"what if: {simulation.label[: width // 2]} ", "warning"))
+        caption = self.timeline.caption
+        room = width - cells(plain_text(title) + caption) - _RULE_MARGINS
+        items = [Item(title, "timeline"), Item(self.timeline.legend(room), "app.help")]
+        return rule(items, caption, width, focused=self.timeline.has_focus)
+
+    def on_timeline_scrolled(self) -> None:
+        self._rule.refresh()
+
+    def on_timeline_changed(self) -> None:
+        self.update_pane()
+        self._fit()
+        self._rule.refresh()
+        self._headings.refresh()
+
+    # Sharing out the rows
+
+    async def show_tab(self, name: str) -> None:
+        await super().show_tab(name)
+        self._fit()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def on_descendant_focus(self) -> None:
+        # A request that is being read must not be taken away by one that arrives.
+        self.timeline.steered |= bool(self.selected) and self.tabs.has_focus_within
+        self._fit()
+
+    def _fit(self) -> None:
+        """The timeline takes the rows that it needs, up to its share."""
+        width, height = self.size
+        in_tab, is_low = self.tabs.has_focus_within, height < _LOW_SCREEN
+        # On a low screen, the tabs that are worked in need the rows more than the summary does.
+        explains = not (self._zoomed or (is_low and self.tabs.pane.id != "why"))
+        summary = min(len(self._summary_rows(width)), height // _ROWS_PER_SUMMARY_ROW) * explains
+        self._summary.styles.height = summary
+        room = height - _ROWS_OF_BARS - summary
+        self.set_class(self._zoomed and in_tab, "-zoom-tab")
+        self.set_class(self._zoomed and not in_tab, "-zoom-timeline")
+        most = int(room * _TIMELINE_SHARE)
+        if is_low and self.tabs.pane.id == "fixes":
+            most = min(most, _ROWS_BESIDE_FIXES)
+        share = max(1, min(len(self.timeline.lines), most))
+        self.timeline.styles.height = "1fr" if self._zoomed else share
+
+    def action_zoom(self) -> None:
+        self._zoomed = not self._zoomed
+        self._fit()
+        self.refresh_bars()
+
     # Moving about
+
+    @property
+    def selected(self) -> int:
+        return self.timeline.number
+
+    def go_to(self, number: int) -> None:
+        self.timeline.select(number)
+
+    def on_line_view_chosen(self, event: Timeline.Chosen) -> None:
+        if event.view is self.timeline:
+            self.action_switch_pane()
+
+    async def action_tab(self, name: str) -> None:
+        self.remove_class("-zoom-timeline")
+        await super().action_tab(name)
+
+    def action_timeline(self) -> None:
+        self.remove_class("-zoom-tab")
+        self.set_focus(self.timeline)
+
+    def action_switch_pane(self) -> None:
+        self.remove_class("-zoom-tab", "-zoom-timeline")
+        self.set_focus(self.tabs.pane if self.timeline.has_focus else self.timeline)
 
     async def on_pane_jump(self, event: Pane.Jump) -> None:
         self.go_to(event.number)
@@ -196,7 +295,7 @@ class CaptureScreen(SplitPage):
     async def action_ask_number(self) -> None:
         from inspector.ui.dialogs import Prompt
 
-        count = len(self.document.shown or ())
+        count = len(self.state.shown or ())
 
         def go(text: str) -> None:
             digits = text.removeprefix("#").replace(",", "")
@@ -205,7 +304,7 @@ class CaptureScreen(SplitPage):
             elif text:
                 self.app.say(f"Give a number from 1 to {count:,}.", "warning")
 
-        await self.ask(Prompt("Go to request", f"1 to {count:,}", go))
+        await Prompt("Go to request", f"1 to {count:,}", go).open_on(self)
 
     async def show_content(self, number: int, pattern: Pattern[str]) -> None:
         self.go_to(number)
@@ -226,35 +325,39 @@ class CaptureScreen(SplitPage):
         diff.start_over()
 
     def action_overview(self) -> None:
-        from inspector.ui.screens.overview import OverviewScreen
+        self.state.reader.hurry()
+        self.app.ask(OverviewScreen(self.state, is_home=self._overview_is_home), self.go_to)
 
-        def go(number: int | None) -> None:
-            if number:
-                self.go_to(number)
-
-        self.document.reader.hurry()
-        self.app.push_screen(OverviewScreen(self.document, is_home=self._overview_is_home), go)
+    # Leaving
 
     @property
     def has_unsaved_fixes(self) -> bool:
         fixes = cast("FixesPane | None", self.tabs.panes.get("fixes"))
         return fixes is not None and fixes.is_unsaved
 
+    @property
+    def _is_in_tab(self) -> bool:
+        return not (self.timeline.has_focus or self.has_class("-empty"))
+
+    @property
+    def closing_quits(self) -> bool:
+        return not (
+            self._zoomed or self._is_in_tab or self._overview_is_home or self.app.has_picker
+        )
+
     def action_back(self) -> None:
-        if not (self.end_search() or self.stop_reading() or self.step_back()):
-            self.app.clear_notifications()
+        if not (self.end_search() or self.stop_reading()):
+            self._step_back(otherwise=self.app.clear_notifications)
 
     def action_close(self) -> None:
-        if not self.step_back():
-            self.app.leave_capture()
+        self._step_back(otherwise=self.app.leave_capture)
 
-    def leaving(self) -> str:
-        goes_back = not self.is_at_rest or self._overview_is_home or self.app.has_picker
-        return "back" if goes_back else "quit"
-
-    def step_back(self) -> bool:
-        if super().step_back():
-            return True
-        if self._overview_is_home:
+    def _step_back(self, otherwise: Callable[[], None]) -> None:
+        if self._zoomed:
+            self.action_zoom()
+        elif self._is_in_tab:
+            self.action_timeline()
+        elif self._overview_is_home:
             self.action_overview()
-        return self._overview_is_home
+        else:
+            otherwise()

@@ -1,12 +1,11 @@
 """A whole capture at a glance. A row that stands for a request knows its number."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 
 from inspector.base.text import counted, safe
 from inspector.findings.causes import causes
@@ -27,18 +26,20 @@ from inspector.render.insights import (
     readiness_lines,
     spend_table,
 )
-from inspector.render.lines import Line, Span, cells, plain_text, wrap, wrap_all
+from inspector.render.lines import Line, Span, cells, plain_text, spaced, wrap_all
 from inspector.render.tables import Column, Table, table_lines
 from inspector.render.verdicts import conclusion_line
 from inspector.ui import keys
-from inspector.ui.open_capture import OpenCapture, plain_line
+from inspector.ui.capture_state import CaptureState, what_happened
 from inspector.ui.panes.selection import Pane, Selection
-from inspector.ui.request_index import RequestIndex, opening
+from inspector.ui.panes.timeline import opening
+from inspector.ui.request_index import RequestIndex
 from inspector.ui.screens.tabbed import TabbedScreen
-from inspector.ui.widgets import DrawnLines, KeyBar, LazyLines, Tabs
+from inspector.ui.widgets import DrawnLines, KeyBar, Tabs
 
 _MOST_PROBLEMS = 200
 _LONGEST_OPENING = 60
+_NEAR_THE_TOP = 8
 _CONVERSATION_COLUMNS = (
     Column("conv"),
     Column("opening", flexible=True),
@@ -53,11 +54,6 @@ _MISS_COLUMNS = (
 )
 
 
-def nothing_lines(outline: RequestIndex | None, advice: str, width: int) -> DrawnLines:
-    problems = [] if outline is None else problem_lines(outline.diagnosis.capture)
-    return DrawnLines(wrap_all([[], *problems, *([[]] if problems else []), [Span(advice)]], width))
-
-
 def problem_lines(capture: Capture) -> list[Line]:
     """Unwrapped."""
     lines = [
@@ -69,54 +65,45 @@ def problem_lines(capture: Capture) -> list[Line]:
     return lines
 
 
-class OverviewRow(NamedTuple):
-    line: Line
-    request: int | None = None
+class OverviewRows(DrawnLines):
+    """A tab, written from the top down. It is copied whole, as it would go into a ticket."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._rows: list[Line] = []
+        self.requests: dict[int, int | None] = {}
+        """By row."""
+        super().__init__(self._rows, copied=self._rows)
+
+    def add(self, *lines: Line, request: int | None = None, hanging: int = 0) -> None:
+        for row in wrap_all(lines, self._width, hanging):
+            self.requests[len(self)] = request
+            self._rows.append(row)
+
+    def add_table(self, table: Table, requests: Iterable[int | None] = ()) -> None:
+        self.requests.update(enumerate(requests, len(self) + 1))
+        self._rows += table_lines(*table, self._width)
 
 
-class OverviewRows(LazyLines):
-    def __init__(self, rows: Sequence[OverviewRow]) -> None:
-        self._rows = rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def line(self, row: int) -> Line:
-        return self._rows[row].line
-
-    def request(self, row: int) -> int | None:
-        return self._rows[row].request
-
-    def value(self, row: int) -> str:
-        """The whole tab, as it would go into a ticket."""
-        return "\n".join(plain_text(each.line).rstrip() for each in self._rows)
-
-    def first_to_see(self) -> int:
-        return next((row for row, each in enumerate(self._rows[:8]) if each.request), 0)
-
-
-def _summary(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    diagnosis, conclusion = outline.diagnosis, outline.conclusion
-    plain, whole = plain_line(conclusion, outline.worst_causes), conclusion_line(conclusion)
-    rows = _prose([plain], width)
+def _summary(rows: OverviewRows, index: RequestIndex) -> None:
+    diagnosis, conclusion, plain = index.diagnosis, index.conclusion, what_happened(index)
+    rows.add(plain)
     if problems := diagnosis.capture.problems:
-        rows += _prose([[Span(f"The Notes tab lists {counted(len(problems), 'error')}.")]], width)
+        rows.add([Span(f"The Notes tab lists {counted(len(problems), 'error')}.")])
+    rows.add([])
     if found := cause_groups(diagnosis):
         table = _with_meanings(cause_table(found), [each.cause for each in found])
-        rows += (OverviewRow([]), *_table(table, [each.request for each in found], width))
+        rows.add_table(table, (each.request for each in found))
+        rows.add([])
     files = groups_by(diagnosis, "file")
-    rows += (
-        OverviewRow([]),
-        *_table(group_table("file", files), [f.request for f in files], width),
-    )
-    if len(outline.models) > 1 and outline.has_usage:
-        spent = spend_table(diagnosis, "model", groups_by(diagnosis, "model"))
-        rows += (OverviewRow([]), *map(OverviewRow, table_lines(*spent, width)))
-    if whole == plain:
-        return rows
-    if conclusion.split and conclusion.split.sentence() in plain_text(plain):
-        whole = conclusion_line(replace(conclusion, split=None))
-    return [*rows, OverviewRow([]), *_prose([whole], width)]
+    rows.add_table(group_table("file", files), (each.request for each in files))
+    if len(index.models) > 1 and index.has_usage:
+        rows.add([])
+        rows.add_table(spend_table(diagnosis, "model", groups_by(diagnosis, "model")))
+    if conclusion_line(conclusion) != plain:
+        if conclusion.split and conclusion.split.sentence() in plain_text(plain):
+            conclusion = replace(conclusion, split=None)
+        rows.add([], conclusion_line(conclusion))
 
 
 def _with_meanings(table: Table, names: Sequence[str]) -> Table:
@@ -127,61 +114,34 @@ def _with_meanings(table: Table, names: Sequence[str]) -> Table:
     return Table((cause, Column("meaning"), effect._replace(spare=4), *counts), rows)
 
 
-def _conversations(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    groups = conversation_groups(outline.diagnosis)
-    rows = [[Span(each.key), _opening(each), *group_cells(each), _files(each)] for each in groups]
-    return _table(Table(_CONVERSATION_COLUMNS, rows), [each.request for each in groups], width)
+def _conversations(rows: OverviewRows, index: RequestIndex) -> None:
+    groups = conversation_groups(index.diagnosis)
+    table = Table(_CONVERSATION_COLUMNS, list(map(_conversation_cells, groups)))
+    rows.add_table(table, (each.request for each in groups))
 
 
-def _opening(group: Group) -> Span:
-    return Span(opening(group.verdicts[0], _LONGEST_OPENING))
-
-
-def _files(group: Group) -> Span:
+def _conversation_cells(group: Group) -> list[Span]:
+    name = opening(group.verdicts[0], _LONGEST_OPENING)
     first, *others = dict.fromkeys(verdict.exchange.place.file for verdict in group.verdicts)
-    return Span(safe(first) + (f" and {len(others):,} more" if others else ""), "path")
+    files = safe(first) + (f" and {len(others):,} more" if others else "")
+    return [Span(group.key), Span(name), *group_cells(group), Span(files, "path")]
 
 
-def _groups(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    """Each way to divide the requests that does divide them, the one that tells most first."""
-    diagnosis, split = outline.diagnosis, outline.conclusion.split
-    rows = _prose([[Span(split.sentence(), "title")], []], width) if split else []
-    alike = []
-    for by in sorted(KEY_OF, key=lambda by: not (split and by == split.by)):
-        groups = groups_by(diagnosis, by)
-        if len(groups) == 1:
-            alike.append(f"{by}: {as_captured(by, groups[0].key)}")
-            continue
-        rows += (
-            *_table(group_table(by, groups), [g.request for g in groups], width),
-            OverviewRow([]),
-        )
-        if (spent := spend_table(diagnosis, by, groups)).rows:
-            rows += (*map(OverviewRow, table_lines(*spent, width)), OverviewRow([]))
-    notes = [f"The same for every request: {', '.join(alike)}."] if alike else []
-    notes += [ESTIMATES] if outline.has_usage and len(alike) < len(KEY_OF) else []
-    return rows + _prose(([Span(note, "muted")] for note in notes), width)
+def _readiness(rows: OverviewRows, index: RequestIndex) -> None:
+    result = readiness(index.diagnosis, index.conclusion)
+    lines = readiness_lines(result)
+    for check, line in zip(result.checks, lines, strict=False):
+        rows.add(line, request=check.request, hanging=cells(line[0].text))
+    rows.add(*lines[len(result.checks) :])
 
 
-def _readiness(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    diagnosis = outline.diagnosis
-    result = readiness(diagnosis, outline.conclusion)
-    lines, count = readiness_lines(result), len(result.checks)
-    checks = [
-        OverviewRow(row, check.request)
-        for check, line in zip(result.checks, lines, strict=False)
-        for row in wrap(line, width, hanging=cells(line[0].text))
-    ]
-    return checks + _prose(lines[count:], width)
-
-
-def _cost(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    diagnosis = outline.diagnosis
-    rows = _prose(capture_cost_lines(capture_cost(diagnosis)), width)
+def _cost(rows: OverviewRows, index: RequestIndex) -> None:
+    diagnosis = index.diagnosis
+    rows.add(*capture_cost_lines(capture_cost(diagnosis)))
     costs = ((each.number, request_cost(diagnosis, each.number)) for each in diagnosis.verdicts)
-    misses = {number: _miss_cells(number, c.miss) for number, c in costs if c and c.miss}
-    table = Table(_MISS_COLUMNS, list(misses.values()))
-    return [*rows, OverviewRow([]), *_table(table, list(misses), width)] if misses else rows
+    if misses := {number: _miss_cells(number, c.miss) for number, c in costs if c and c.miss}:
+        rows.add([])
+        rows.add_table(Table(_MISS_COLUMNS, list(misses.values())), misses)
 
 
 def _miss_cells(number: int, miss: Miss) -> list[Span]:
@@ -190,14 +150,36 @@ def _miss_cells(number: int, miss: Miss) -> list[Span]:
     return [Span(f"#{number}"), lost, Span(price), Span(miss_title(miss.cause))]
 
 
-def _notes(outline: RequestIndex, width: int) -> list[OverviewRow]:
-    diagnosis = outline.diagnosis
+def _notes(rows: OverviewRows, index: RequestIndex) -> None:
+    diagnosis = index.diagnosis
     nothing = [Span("All of the input was read, and there is nothing to note.")]
     lines = [*problem_lines(diagnosis.capture), *([Span(note)] for note in diagnosis.notes)]
-    return _prose(lines or [nothing], width, spaced=True)
+    rows.add(*spaced([line] for line in lines or [nothing]))
 
 
-TABS: dict[str, Callable[[RequestIndex, int], list[OverviewRow]]] = {
+def _groups(rows: OverviewRows, index: RequestIndex) -> None:
+    """Each way to divide the requests that does divide them, the one that tells most first."""
+    diagnosis, split = index.diagnosis, index.conclusion.split
+    if split:
+        rows.add([Span(split.sentence(), "title")], [])
+    alike = []
+    for by in sorted(KEY_OF, key=lambda by: not (split and by == split.by)):
+        groups = groups_by(diagnosis, by)
+        if len(groups) == 1:
+            alike.append(f"{by}: {as_captured(by, groups[0].key)}")
+            continue
+        rows.add_table(group_table(by, groups), (each.request for each in groups))
+        rows.add([])
+        if (spent := spend_table(diagnosis, by, groups)).rows:
+            rows.add_table(spent)
+            rows.add([])
+    if alike:
+        rows.add([Span(f"The same for every request: {', '.join(alike)}.", "muted")])
+    if index.has_usage and len(alike) < len(KEY_OF):
+        rows.add([Span(ESTIMATES, "muted")])
+
+
+_WRITERS = {
     "summary": _summary,
     "conversations": _conversations,
     "readiness": _readiness,
@@ -207,16 +189,7 @@ TABS: dict[str, Callable[[RequestIndex, int], list[OverviewRow]]] = {
 }
 
 
-def _prose(lines: Iterable[Line], width: int, *, spaced: bool = False) -> list[OverviewRow]:
-    gap: list[Line] = [[]] if spaced else []
-    return [OverviewRow(row) for line in lines for row in (*gap, *wrap(line, width))][len(gap) :]
-
-
-def _table(table: Table, requests: Sequence[int | None], width: int) -> list[OverviewRow]:
-    return list(map(OverviewRow, table_lines(*table, width), (None, *requests)))
-
-
-class OverviewPane(Pane):
+class OverviewPane(Pane[OverviewRows]):
     POINTER = "▶ "
     # The usual key, here only to be named in the footer.
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "open", id="choose")]
@@ -227,13 +200,15 @@ class OverviewPane(Pane):
 
     @property
     def _request(self) -> int | None:
-        return self.rows.request(self.cursor) if isinstance(self.rows, OverviewRows) else None
+        return self.rows.requests.get(self.cursor) if self.rows else None
 
-    def rows_for(self, selection: Selection, width: int) -> LazyLines:
-        return OverviewRows(TABS[self.id or ""](selection.outline, width))
+    def rows_for(self, selection: Selection, width: int) -> OverviewRows:
+        rows = OverviewRows(width)
+        _WRITERS[self.id or ""](rows, selection.index)
+        return rows
 
-    def first_row(self, rows: LazyLines) -> int:
-        return rows.first_to_see() if isinstance(rows, OverviewRows) else 0
+    def first_row(self, rows: OverviewRows) -> int:
+        return next(filter(rows.requests.get, range(_NEAR_THE_TOP)), 0)
 
     def on_line_view_moved(self) -> None:
         self.post_message(self.Changed())
@@ -243,30 +218,22 @@ class OverviewPane(Pane):
             self.post_message(self.Jump(request, "why"))
 
 
-class OverviewScreen(TabbedScreen[int | None]):
+class OverviewScreen(TabbedScreen[int]):
     """Answers with the request to go to, if there is one."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [*keys.OVERVIEW, *keys.CAPTURE, *keys.JUDGING]
+    BINDINGS = keys.OVERVIEW + keys.CAPTURE + keys.JUDGING
     AUTO_FOCUS = "OverviewPane"
 
-    def __init__(self, document: OpenCapture, *, is_home: bool) -> None:
+    def __init__(self, state: CaptureState, *, is_home: bool) -> None:
         """Where it `is_home`, closing it closes the capture."""
-        super().__init__(document, Tabs(keys.OVERVIEW_TABS, OverviewPane(id="summary")))
+        super().__init__(state, Tabs(keys.OVERVIEW_TABS, lambda name: OverviewPane(id=name)))
         self._is_home = is_home
 
     def compose(self) -> ComposeResult:
-        yield self.status
-        yield self.tabs
-        yield KeyBar(lambda: "quit" if self._is_home and not self.app.has_picker else "back")
-
-    def on_mount(self) -> None:
-        self.update_pane()
-
-    def make_pane(self, name: str) -> Widget:
-        return OverviewPane(id=name)
+        yield from (self.status, self.tabs, KeyBar())
 
     def update_pane(self) -> None:
-        if (shown := self.document.shown) and isinstance(self.tabs.pane, Pane):
+        if (shown := self.state.shown) and isinstance(self.tabs.pane, Pane):
             self.tabs.pane.present(Selection(shown, 1))
 
     def go_to(self, number: int) -> None:
@@ -275,12 +242,16 @@ class OverviewScreen(TabbedScreen[int | None]):
     def on_pane_jump(self, event: Pane.Jump) -> None:
         self.go_to(event.number)
 
+    @property
+    def closing_quits(self) -> bool:
+        return self._is_home and not self.app.has_picker
+
     def action_back(self) -> None:
         if not (self.end_search() or self.stop_reading() or self._is_home):
-            self.dismiss(None)
+            self.dismiss()
 
     def action_close(self) -> None:
         if not self._is_home:
-            self.dismiss(None)
+            self.dismiss()
         elif self.is_active:
             self.app.leave_capture()

@@ -1,22 +1,16 @@
-"""The synthetic sessions that ship with the package.
-
-The first screen without a path: recent files, the samples, and how to make a capture.
-"""
+"""Choosing a capture: recent files, the samples that ship with the package, and a file browser."""
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
 
-from msgspec import Struct
 from platformdirs import user_state_path
 from rich.filesize import decimal
 from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.widgets import DirectoryTree
 from textual.widgets.directory_tree import DirEntry
 from textual.widgets.tree import TreeNode
@@ -30,9 +24,9 @@ from inspector.render.tables import shortened, told_apart
 from inspector.settings import APP_NAME
 from inspector.ui import keys
 from inspector.ui.dialogs import Entry, Menu, Prompt
-from inspector.ui.widgets import AppScreen, Bar, Item, KeyBar
+from inspector.ui.widgets import AppScreen, Bar, KeyBar
 
-_SUMMARIES = {
+SUMMARIES = {
     "healthy_loop": "An append-only tool loop: every block survives",
     "clock_in_system": "The time in the system prompt drops all thinking each minute",
     "tool_added": "A tool joins mid-session: a 400, then a retry with drop_block",
@@ -44,10 +38,6 @@ _SUMMARIES = {
     "model_fallback": "An overload moves two turns to a model that cannot read the thinking",
     "mixed_with_subagents": "Sub-agents, a retry, a rewind, reordered tools and changing notes",
 }
-
-
-Opener = Callable[[str], None]
-
 _BROWSE = "browse"
 """In place of a path, all of which are absolute."""
 _MARGINS = 3
@@ -63,57 +53,32 @@ _HOW_TO: list[Line] = [
 _MOST_RECENT = 5
 
 
-class Sample(Struct, frozen=True):
-    name: str
-    path: Path
-    summary: str
-
-
-def samples() -> list[Sample]:
+def samples() -> dict[str, Path]:
     """From the simplest story to the busiest."""
     package = Path(__file__).parents[2]
     # A wheel holds the folder inside the package, and a checkout beside it.
     folder = package / "sample_sessions"
     if not folder.is_dir():
         folder = package.parent / "sample_sessions"
-    return [Sample(name, folder / f"{name}.jsonl", summary) for name, summary in _SUMMARIES.items()]
+    return {name: folder / f"{name}.jsonl" for name in SUMMARIES}
 
 
-class Chooser(AppScreen[None]):
-    """A screen that ends in a path."""
-
-    BINDINGS: ClassVar[list[BindingType]] = keys.LEAVING
-
-    def __init__(self, opener: Opener) -> None:
-        super().__init__()
-        self.opener = opener
-
-    def open(self, path: str) -> None:
-        # On the app's turn, since this screen may not outlive it.
-        self.app.call_next(self.opener, path)
-
-    def action_back(self) -> None:
-        self.dismiss()
-
-    action_close = action_back
-
-
-class PickerScreen(Chooser):
-    BINDINGS: ClassVar[list[BindingType]] = keys.PICKER
+class PickerScreen(AppScreen[None]):
+    BINDINGS = keys.PICKER
     DEFAULT_CSS = "PickerScreen Menu { height: 1fr; max-height: 100%; margin-top: 1; }"
 
     def compose(self) -> ComposeResult:
-        yield Bar(lambda _: [Item(_TITLE)], classes="panel")
+        yield Bar(lambda _: [_TITLE], classes="panel")
         yield Menu()
-        yield KeyBar(lambda: "quit" if self._is_first else "back")
+        yield KeyBar()
 
     @property
-    def _is_first(self) -> bool:
+    def closing_quits(self) -> bool:
         return self.app.screen_stack[1:2] == [self]
 
     def on_screen_resume(self) -> None:
         menu = self.query_one(Menu)
-        menu.offer(_entries(recent_paths(), self.app.size.width - _MARGINS), menu.value)
+        menu.offer(_entries(_recent_paths(), self.app.size.width - _MARGINS), menu.value)
 
     on_resize = on_screen_resume
 
@@ -121,49 +86,47 @@ class PickerScreen(Chooser):
         if event.option_id == _BROWSE:
             self.action_browse()
         elif event.option_id:
-            self.open(event.option_id)
+            self.app.open_capture(event.option_id)
 
     def action_browse(self) -> None:
-        self.app.push_screen(BrowserScreen(self.opener))
+        self.app.push_screen(BrowserScreen())
 
     async def action_type_path(self) -> None:
-        await self.ask(Prompt("Open", "A file or a folder", self._open_typed))
+        await Prompt("Open", "A file or a folder", self._open_typed).open_on(self)
 
     def _open_typed(self, text: str) -> None:
         # A file that is dropped on a terminal arrives in quotes.
         path = os.path.expanduser(text.strip("'\""))  # noqa: PTH111
         if os.path.exists(path):  # noqa: PTH110
-            self.open(os.path.abspath(path))  # noqa: PTH100
+            self.app.open_capture(os.path.abspath(path))  # noqa: PTH100
         elif text:
             self.app.say(f"There is no such file or folder: {safe(path)}", "warning")
 
     def action_back(self) -> None:
-        if not self._is_first:
+        if not self.closing_quits:
             self.dismiss()
 
     def action_close(self) -> None:
-        if self._is_first:
+        if self.closing_quits:
             self.app.exit()
         else:
             self.dismiss()
 
 
-def from_home(path: Path) -> str:
+def _from_home(path: Path) -> str:
     with suppress(ValueError, RuntimeError):
         path = "~" / path.relative_to(Path.home())
     return safe(str(path))
 
 
 def _entries(recent: list[str], width: int) -> list[Entry]:
-    names = told_apart((from_home(Path(path)) for path in recent), width - 2)
-    own = [Entry([Span(f"  {names[from_home(Path(path))]}")], path) for path in recent]
-    column = max(len(sample.name) for sample in samples()) + 2
-    named = all(column + len(sample.summary) + 2 <= width for sample in samples())
+    names = told_apart((_from_home(Path(path)) for path in recent), width - 2)
+    own = [Entry([Span(f"  {names[_from_home(Path(path))]}")], path) for path in recent]
+    column = max(map(len, SUMMARIES)) + 2
+    named = column + max(map(len, SUMMARIES.values())) + 2 <= width
     synthetic = [
-        Entry(
-            [Span(f"  {s.name:{column}}" if named else "  ", "path"), Span(s.summary)], str(s.path)
-        )
-        for s in samples()
+        Entry([Span(f"  {name:{column}}" if named else "  ", "path"), Span(summary)], str(path))
+        for (name, summary), path in zip(SUMMARIES.items(), samples().values(), strict=True)
     ]
     return [
         *(Entry(line) for line in wrap_all(_HOW_TO, width)),
@@ -184,14 +147,7 @@ class _FileTree(DirectoryTree, inherit_bindings=False):
         &:nocolor > .tree--cursor { text-style: reverse; }
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.moving_by(
-        down="cursor_down",
-        up="cursor_up",
-        top="scroll_home",
-        bottom="scroll_end",
-        choose="select_cursor",
-        **keys.PAGES,
-    )
+    BINDINGS = keys.moving_by(top="scroll_home", bottom="scroll_end", choose="select_cursor")
     ICON_NODE, ICON_NODE_EXPANDED, ICON_FILE = "▸ ", "▾ ", "  "
 
     def process_label(self, label: str | Text) -> Text:
@@ -205,11 +161,11 @@ class _FileTree(DirectoryTree, inherit_bindings=False):
         return label
 
 
-class BrowserScreen(Chooser):
-    BINDINGS: ClassVar[list[BindingType]] = keys.BROWSER
+class BrowserScreen(AppScreen[None]):
+    BINDINGS = keys.BROWSER
 
-    def __init__(self, opener: Opener) -> None:
-        super().__init__(opener)
+    def __init__(self) -> None:
+        super().__init__()
         self._files = _FileTree(Path.cwd())
         self._files.show_guides = False
         self._title = Bar(self._where, classes="panel")
@@ -220,7 +176,7 @@ class BrowserScreen(Chooser):
         yield KeyBar()
 
     def on_directory_tree_file_selected(self, event: DirectoryTree.FileSelected) -> None:
-        self.open(str(event.path))
+        self.app.open_capture(str(event.path))
 
     def action_parent(self) -> None:
         self._files.path = Path(self._files.path).parent
@@ -229,14 +185,16 @@ class BrowserScreen(Chooser):
     def action_open_folder(self) -> None:
         node = self._files.cursor_node or self._files.root
         if node.data:
-            self.open(str(node.data.path if node.allow_expand else node.data.path.parent))
+            self.app.open_capture(
+                str(node.data.path if node.allow_expand else node.data.path.parent)
+            )
 
-    def _where(self, width: int) -> list[Item]:
-        folder = from_home(Path(self._files.path))
-        return [Item([Span(f" {shortened(folder, width - 2)}", "title")])]
+    def _where(self, width: int) -> list[Line]:
+        folder = _from_home(Path(self._files.path))
+        return [[Span(f" {shortened(folder, width - 2)}", "title")]]
 
 
-def recent_paths() -> list[str]:
+def _recent_paths() -> list[str]:
     """Newest first, without those that are gone."""
     try:
         paths = json.loads(_file().read_bytes())
@@ -248,11 +206,11 @@ def recent_paths() -> list[str]:
 def remember(paths: Sequence[str]) -> None:
     """Only paths are kept. A home that cannot be written is no error: this is a convenience."""
     opened = [Path(path).resolve() for path in paths if path != STDIN]
-    bundled = {sample.path.resolve() for sample in samples()}
+    bundled = {path.resolve() for path in samples().values()}
     fresh = [str(path) for path in opened if path not in bundled and path.exists()]
     fresh = [path for path in fresh if mask_credentials(path) == path]
     if fresh:
-        kept = list(dict.fromkeys([*fresh, *recent_paths()]))[:_MOST_RECENT]
+        kept = list(dict.fromkeys([*fresh, *_recent_paths()]))[:_MOST_RECENT]
         with suppress(OSError):
             _file().parent.mkdir(parents=True, exist_ok=True)
             with open(_file(), "w", encoding="ascii", opener=private_opener) as file:

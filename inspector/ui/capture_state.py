@@ -1,0 +1,219 @@
+"""What the screens know of the open capture, and the two top lines that sum it up."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector.base.text import counted, preview, safe
+from inspector.capture.sources import STDIN
+from inspector.findings.causes import causes
+from inspector.findings.conclusion import Standing
+from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.tally import Tally
+from inspector.protocol.answer import Pasted
+from inspector.render.lines import Line, Role, Span, cells
+from inspector.render.tables import shortened
+from inspector.render.verdicts import conclusion_line
+from inspector.ui.background import BackgroundReader, Delivery, Snapshot
+from inspector.ui.request_index import RequestIndex, Simulation
+
+_GAP = "  "
+_SHORTEST_NAME = 22
+_BAR = 10
+_EFFECTS = {
+    "rejected": ("get a 400", "gets a 400"),
+    "dropped": ("lose thinking", "loses thinking"),
+    "allowed": ("have failing thinking let through", "has failing thinking let through"),
+}
+_THE_RULE = "A thinking block is valid only while everything ahead of it is sent back unchanged."
+
+
+class Fact(NamedTuple):
+    text: str
+    role: Role = "plain"
+    rank: int = 0
+    """In the status line, the lowest ranks get the room first, and 0 is always shown."""
+
+
+class CaptureState:
+    def __init__(self, reader: BackgroundReader) -> None:
+        self.reader = reader
+        self.captured: RequestIndex | None = None
+        self.simulation: Simulation | None = None
+        self.complete = False
+        self.failure = ""
+        self.lone_error: Pasted | None = None
+        self.held: list[Delivery] = []
+        """What arrived during a what-if, which it would have ended."""
+        self.sought = ""
+        """The text of the search, which goes on from one screen to the next."""
+        self._name = _capture_name(reader.paths)
+        self._choices = reader.choices
+        self._has_grown = False
+
+    @property
+    def shown(self) -> RequestIndex | None:
+        return self.simulation.index if self.simulation else self.captured
+
+    @property
+    def reading(self) -> bool:
+        return not (self.complete or self.failure or self.reader.paused)
+
+    @property
+    def stopped(self) -> bool:
+        return self.reader.paused and not self.complete
+
+    @property
+    def rejudging(self) -> bool:
+        return self.captured is not None and self._choices != self.reader.choices
+
+    @property
+    def _is_simulated(self) -> bool:
+        return bool(self.simulation or (self.captured and self.captured.is_simulated))
+
+    def hold(self, delivery: Delivery) -> bool:
+        """Whether it has to wait for a what-if to end."""
+        if self.simulation is None:
+            return False
+        if not isinstance(delivery, Snapshot):
+            self.held.append(delivery)
+        elif delivery.choices == self._choices:
+            self.held = [delivery]
+        else:
+            return False
+        return True
+
+    def accept(self, snapshot: Snapshot) -> list[int]:
+        """Returns the breaks that the capture has gained by growing."""
+        old, new = self.captured, snapshot.index
+        followed = self.complete and snapshot.choices == self._choices
+        self._has_grown |= followed
+        self.captured, self.complete, self._choices = new, snapshot.complete, snapshot.choices
+        self.simulation, self.held, self.lone_error = None, [], snapshot.lone_error
+        if old is None or not followed:
+            return []
+        known = {old.verdict(number).exchange.place for number in old.trouble.breaks}
+        return [n for n in new.trouble.breaks if new.verdict(n).exchange.place not in known]
+
+    def grow(self, part: Diagnosis) -> tuple[list[int], bool]:
+        """Returns the new breaks, and whether a known request has moved to another conversation."""
+        assert self.captured is not None, "a snapshot comes first"
+        self._has_grown = True
+        breaks = self.captured.trouble.breaks
+        sound = [each.number for each in part.verdicts if each.number not in breaks]
+        moved = self.captured.add(part)
+        return [number for number in sound if number in breaks], moved
+
+    def summary_line(self) -> Line:
+        """Unwrapped."""
+        if not (shown := self.shown):
+            return []
+        line = what_happened(shown)
+        if shown.added:
+            return [Span(f"Before the {counted(shown.added, 'newest request')}: ", "muted"), *line]
+        if not self.complete:
+            return [Span("So far: ", "muted"), *line]
+        return [Span("Simulated: ", "warning"), *line] if self._is_simulated else line
+
+    def status_line(self, width: int) -> Line:
+        facts = [Fact("reading failed", "bad")] if self.failure else list(self._activity())
+        if self.lone_error:
+            facts.append(Fact("an error from the API, without its request", "warning"))
+        elif self.shown is not None:
+            facts += capture_facts(self.shown, complete=self.complete)
+        # A what-if has no answers of its own, and is judged by what the capture's have shown.
+        facts += _judging_facts(self.captured) if self.captured else ()
+        least = min(cells(self._name), _SHORTEST_NAME)
+        spare = width - 2 - least
+        for fact in sorted(facts, key=lambda fact: fact.rank):
+            if (needed := len(_GAP) + cells(fact.text)) <= spare or not fact.rank:
+                spare -= needed
+            else:
+                facts.remove(fact)
+        name = Span(f" {shortened(self._name, least + spare)}", "title")
+        return [name, *(Span(_GAP + fact.text, fact.role) for fact in facts)]
+
+    def _activity(self) -> Iterator[Fact]:
+        if self._is_simulated:
+            yield Fact("SIMULATED", "warning")
+        if not self.complete:
+            yield _progress(self.reader.progress, paused=self.reader.paused)
+        elif self.rejudging:
+            yield Fact("judging…", "path")
+        elif self.held and self.captured:
+            newest = self.held[-1]
+            diagnosis = newest.index.diagnosis if isinstance(newest, Snapshot) else newest
+            more = max(diagnosis.analysis.by_number, default=0) - len(self.captured)
+            yield Fact(f"{counted(max(more, 0), 'new request')} held", "path")
+        elif self._has_grown:
+            yield Fact("live", "path")
+
+
+def _capture_name(paths: Sequence[str]) -> str:
+    name = "stdin" if paths[0] == STDIN else Path(paths[0]).absolute().name or paths[0]
+    return safe(name) + (f" +{len(paths) - 1:,}" if len(paths) > 1 else "")
+
+
+def _progress(share: float | None, *, paused: bool) -> Fact:
+    if paused:
+        return Fact("stopped" if share is None else f"stopped at {share:.0%}", "warning")
+    if share is None:
+        return Fact("reading…", "path")
+    if share == 1:
+        return Fact("judging…", "path")
+    bar = ("━" * int(share * _BAR)).ljust(_BAR, "·")
+    return Fact(f"reading {bar} {int(share * 100):2}%", "path")
+
+
+def capture_facts(index: RequestIndex, *, complete: bool) -> Iterator[Fact]:
+    conclusion, trouble = index.conclusion, index.trouble
+    if len(index.files) > 1:
+        yield Fact(counted(len(index.files), "file"), rank=5)
+    if len(index.conversations) > 1:
+        yield Fact(counted(len(index.conversations), "conversation"), rank=6)
+    if index:
+        yield Fact(counted(len(index), "request"), rank=5)
+        if index.added and trouble.failing:
+            yield Fact(f"{len(trouble.failing):,} failing", "bad", 2)
+        elif conclusion.standing is Standing.SURVIVES and (index.added or not complete):
+            yield Fact("none fails so far", conclusion.tone, 2)
+        else:
+            yield Fact(conclusion.label, conclusion.tone, 2)
+    if trouble.disagreeing:
+        yield Fact(f"API disagrees on {len(trouble.disagreeing):,}", "bad", 1)
+    if problems := index.diagnosis.capture.problems:
+        yield Fact(counted(len(problems), "read error"), "bad", 1)
+
+
+def _judging_facts(index: RequestIndex) -> Iterator[Fact]:
+    options, account = index.diagnosis.analysis.options, f"account: {index.account}"
+    yield Fact(account, "warning") if options.account else Fact(account, "muted", 3)
+    if overrides := " on ".join(filter(None, (options.behavior, preview(options.model or "")))):
+        yield Fact(f"as if {overrides.replace('claude-', '')}", "warning")
+
+
+def what_happened(index: RequestIndex) -> Line:
+    """The conclusion for a newcomer, with its worst cause."""
+    counts, split, worst = index.conclusion.tally, index.conclusion.split, index.worst_causes
+    if not counts.failing:
+        return conclusion_line(index.conclusion)
+    what = _what_fails(counts)
+    if worst:
+        among = f". The worst of {len(worst):,} causes" if worst[1:] else ""
+        what += f"{among}: {causes()[worst[0].cause].title}"
+    sentences = [_THE_RULE] if worst and worst[0].breaks == "thinking" else []
+    sentences += [split.sentence()] if split and split.by != "file" else []
+    return [Span(f"{what}.", "bad"), Span("".join(f" {each}" for each in sentences))]
+
+
+def _what_fails(counts: Tally) -> str:
+    """A prediction is never worded as something that was seen."""
+    failing = len(counts.failing)
+    all_predicted, unseen = counts.predicted.total() == failing, failing - counts.observed.total()
+    effects = list(counts.predicted if all_predicted else counts.observed + counts.predicted)
+    many, one = _EFFECTS.get(effects[0] if len(effects) == 1 else "", ("fail", "fails"))
+    who = f"{failing:,} of {counts.requests:,} requests" if counts.requests > 1 else "The request"
+    if all_predicted:
+        return f"{who} {'is' if failing == 1 else 'are'} predicted to {many}"
+    aside = f" ({unseen:,} only by prediction)" if unseen else ""
+    return f"{who} {one if failing == 1 else many}{aside}"
