@@ -5,9 +5,7 @@ message. So a fix says only what it does at the moment of an edit, and its cost 
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import reduce
 from itertools import chain
-from operator import is_
 from typing import Any
 
 from msgspec import Struct
@@ -31,14 +29,9 @@ Blocks = list[JsonObject]
 BlockChange = Callable[[Blocks], Blocks]
 
 # The API refuses a message with no content.
-NO_REPLY = "(no visible reply)"
+_NO_REPLY = "(no visible reply)"
 # The rest of an answer, such as its usage and what it dropped, was about another request.
 _STILL_TRUE = ("id", "type", "role", "model", "stop_reason", "stop_sequence")
-
-
-def is_only_text(message: Message) -> bool:
-    """A system message may also change the tools or the effort."""
-    return set(message.kinds) == {"text"} and not message.value.get("output_config")
 
 
 def lacks(verdict: Verdict, feature: Feature) -> str:
@@ -54,6 +47,11 @@ def texts(blocks: Iterable[JsonObject]) -> list[str]:
     return [text_at(block, "text") for block in blocks if block.get("type") == "text"]
 
 
+def is_only_text(message: Message) -> bool:
+    """A system message may also change the tools or the effort."""
+    return set(message.kinds) == {"text"} and not message.value.get("output_config")
+
+
 def stripping(signatures: Collection[str] | None = None) -> BlockChange:
     """Removes the thinking with these signatures, or all of it."""
 
@@ -67,14 +65,14 @@ def stripping(signatures: Collection[str] | None = None) -> BlockChange:
         kept = list(filter(stays, blocks))
         if any(block.get("type") in THINKING_TYPES or normal_block(block) for block in kept):
             return kept
-        return [*(block for block in kept if block.get("type") != "text"), text_block(NO_REPLY)]
+        return [*(block for block in kept if block.get("type") != "text"), text_block(_NO_REPLY)]
 
     return strip
 
 
 def unmarked(value: JsonObject) -> JsonObject:
     """Without cache markers: a request may carry only four, and the client has placed its own."""
-    plain: dict[str, Any] = {key: item for key, item in value.items() if key != "cache_control"}
+    plain = {key: item for key, item in value.items() if key != "cache_control"}
     if isinstance(content := plain.get("content"), list):
         plain["content"] = [unmarked(each) if isinstance(each, dict) else each for each in content]
     return plain
@@ -92,32 +90,10 @@ class Patch(Struct, frozen=True, eq=False):
     """What a fix has told the model here, in that fix's own terms."""
 
 
-class RewritePool(Pool):
-    """The messages that a rewrite makes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._unmarked: dict[Message, Message] = {}
-
-    def changed(self, message: Message, *changes: BlockChange) -> Message:
-        blocks = reduce(lambda blocks, change: change(blocks), changes, message.blocks)
-        if len(blocks) == len(message.blocks) and all(map(is_, blocks, message.blocks)):
-            return message
-        return self.message({**message.value, "content": blocks})
-
-    def unmarked(self, message: Message) -> Message:
-        if message not in self._unmarked:
-            value = unmarked(message.value)
-            self._unmarked[message] = message if value == message.value else self.message(value)
-        return self._unmarked[message]
-
-
 class Draft:
     """`base` is the draft of the request whose history this one carries on."""
 
-    def __init__(
-        self, step: Step, base: "Draft | None", captured: Verdict, pool: RewritePool
-    ) -> None:
+    def __init__(self, step: Step, base: "Draft | None", captured: Verdict, pool: Pool) -> None:
         self.step, self.base, self.pool = step, base, pool
         self.verdict = step.verdict
         self.captured = captured
@@ -184,7 +160,7 @@ class Draft:
         if response is None or (reply := response.reply) is None:
             return None
         if self.reply_change:
-            reply = self.pool.changed(reply, self.reply_change)
+            reply = self._changed(reply, self.reply_change)
         headers = {key: value for key, value in response.headers.items() if key == ORGANIZATION}
         body = {key: response.body[key] for key in _STILL_TRUE if key in response.body}
         return Response(None, headers, body | {"content": reply.blocks}, reply, response.complete)
@@ -203,7 +179,11 @@ class Draft:
     def earlier(self, indices: range) -> tuple[Message, ...]:
         """What the rewritten `base` sent for these of its messages."""
         assert self.base
-        return tuple(map(self.pool.unmarked, self.base.rewritten(indices.start, indices.stop)))
+        return tuple(map(self.unmarked, self.base.rewritten(indices.start, indices.stop)))
+
+    def unmarked(self, message: Message) -> Message:
+        value = unmarked(message.value)
+        return message if value == message.value else self.pool.message(value)
 
     def notes(self) -> Iterator[Any]:
         """Those that the model can still see, oldest first."""
@@ -301,7 +281,7 @@ class Draft:
         assert self.base
         if edit.kind == "changed":
             held = self.base.patch(edit.before.start)
-            old = held.instead or self.pool.unmarked(self.base.messages[edit.before.start])
+            old = held.instead or self.unmarked(self.base.messages[edit.before.start])
             self.update(edit.after.start, instead=old)
             return
         self.drop(edit.after)
@@ -382,5 +362,13 @@ class Draft:
             return (message,)
         if patch.dropped:
             return patch.before + patch.after
-        own = self.pool.changed(patch.instead or message, *patch.changes)
+        own = self._changed(patch.instead or message, *patch.changes)
         return (*patch.before, own, *patch.after)
+
+    def _changed(self, message: Message, *changes: BlockChange) -> Message:
+        blocks = sent = message.blocks
+        for change in changes:
+            blocks = change(blocks)
+        return (
+            message if blocks == sent else self.pool.message({**message.value, "content": blocks})
+        )

@@ -10,9 +10,10 @@ from inspector.findings.causes import fix_names
 from inspector.findings.edits import Edit
 from inspector.findings.finding import Finding
 from inspector.findings.steps import Step
-from inspector.fixes.draft import Draft, RewritePool, lacks
+from inspector.fixes.draft import Draft, lacks
 from inspector.protocol.exchange import Exchange
 from inspector.protocol.models import Feature
+from inspector.protocol.pool import Pool
 
 
 class Snippets(Struct, frozen=True):
@@ -73,7 +74,7 @@ class Rewrite:
     def __init__(self, steps: Sequence[Step], captured: Sequence[Verdict]) -> None:
         """`captured` has, for each step, its request as it was before any fix."""
         self.steps, self._captured = steps, captured
-        self._pool = RewritePool()
+        self._pool = Pool()
         self._drafts: dict[int, Draft] = {}
         self.warnings: list[str] = []
         self.obstacles: list[str] = []

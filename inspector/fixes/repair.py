@@ -461,7 +461,7 @@ def _restore_thinking(draft: Draft) -> None:
     for received, index in pairs:
         sent = draft.messages[index]
         if sent.calls == received.calls and _substance(sent) != _substance(received):
-            draft.update(index, instead=draft.pool.unmarked(received))
+            draft.update(index, instead=draft.unmarked(received))
 
 
 def _substance(message: Message) -> tuple[object, ...]:

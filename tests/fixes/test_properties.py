@@ -8,7 +8,7 @@ import pytest
 from inspector.base.errors import InputError
 from inspector.fixes.library import FIXES
 from inspector.fixes.repair import STRATEGIES, repair
-from inspector.fixes.whatif import NotApplicableError
+from inspector.fixes.whatif import NotApplicableError, counterparts
 from tests.findings.diagnosing import diagnosed
 from tests.fixes import referee
 from tests.fixes.fixing import applied, cured, records_of, why_not
@@ -20,6 +20,11 @@ busy_session = cache(lambda seed: random_session(seed, turns=8, rate=0.6))
 
 def signatures(*bodies):
     return {referee.signature_of(block) for body in bodies for block in referee.thinking_in(body)}
+
+
+def traffic(verdict):
+    exchange = verdict.exchange
+    return verdict.request.body(), exchange.betas, exchange.reply and exchange.reply.blocks
 
 
 @seeds
@@ -41,6 +46,9 @@ def test_every_fix_gives_valid_requests_and_true_verdicts_once_and_for_all(seed)
         fails = [bool(paths) for paths in referee.replayed(records)[1]]
         assert [verdict.fails for verdict in whatif.diagnosis.verdicts] == fails, fix.name
         assert why_not(whatif, fix)
+        pairs = counterparts(start.diagnosis, whatif.diagnosis)
+        changed = tuple(old.number for old, new in pairs if traffic(old) != traffic(new))
+        assert whatif.applied[-1].changed == changed, fix.name
 
 
 @seeds

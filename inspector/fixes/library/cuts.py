@@ -89,7 +89,7 @@ def _obstacle(draft: Draft, base: Draft) -> str:
 
 def _compact(rewrite: Rewrite, draft: Draft, base: Draft, first_kept: int) -> None:
     summarised = draft.rewritten(0, first_kept) + draft.patch(first_kept).before
-    summarised = tuple(map(draft.pool.unmarked, summarised))
+    summarised = tuple(map(draft.unmarked, summarised))
     signature = f"stand-in-{len(rewrite.steps)}-{draft.captured.number}"
     block = _stand_in_summary(draft, first_kept) | {"signature": signature}
     if any(message.role == "system" and message.blocks for message in draft.messages[:first_kept]):

@@ -291,7 +291,7 @@ def _trim_first(rewrite: Rewrite) -> None:
                 seen.add(key)
                 last = trimmed[key]
             if last.digest != message.digest:
-                draft.update(index, instead=draft.pool.unmarked(last))
+                draft.update(index, instead=draft.unmarked(last))
 
 
 TRIM_FIRST = Fix(

@@ -50,7 +50,7 @@ def _restore(rewrite: Rewrite, draft: Draft, at: int, keep_new_text: bool) -> No
     elif keep_new_text and _says_more(draft.messages[index:stop], received):
         rewrite.is_blocked("A reply was given new text, which the model would no longer get.")
     elif not _continues_a_pause(draft, index):
-        draft.update(index, instead=draft.pool.unmarked(received))
+        draft.update(index, instead=draft.unmarked(received))
         draft.drop(range(index + 1, stop))
         if sent.digest != received.digest:
             rewrite.warn("If a reply was changed on purpose, say so in a new user message instead.")
