@@ -41,8 +41,6 @@ _LOOKAHEAD = 256
 _LONGEST_PREFIX = 4096
 _LONGEST_FIRST_LINE = 16 << 20
 
-# People's own loggers use fields such as `sessionId` too, beside a plain body.
-_WITHOUT_BODIES = ("claude-code", "langfuse", "otlp")
 _BODY_KEYS = ("request", "request_body", "body", "messages", "response")
 _OPENS_OBJECT = re.compile(r'\{\s*"')
 _LISTS_MESSAGES = re.compile(r'"messages\\*"\s*:\s*\[')
@@ -282,10 +280,10 @@ def read_record(record: Record, collector: Collector, forced: str | None = None)
 def _format_of(value: JsonObject) -> str | None:
     if ("messages" in value and "max_tokens" in value) or "messages" in object_at(value, "request"):
         return "native"
-    name = formats.format_with_keys(value)
-    if name is None or (name in _WITHOUT_BODIES and not value.keys().isdisjoint(_BODY_KEYS)):
+    found = formats.format_with_keys(value)
+    if found is None or (found.keys_are_common and not value.keys().isdisjoint(_BODY_KEYS)):
         return "native" if native.is_record(value) else None
-    return name
+    return found.name
 
 
 def _read_as(name: str, record: Record, collector: Collector) -> None:

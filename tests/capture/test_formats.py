@@ -14,8 +14,9 @@ from inspector.capture.formats import FORMATS as TABLE
 from inspector.capture.load import load
 from inspector.capture.native_writer import exchange_line
 from tests.capture.sessions import HALF_EMOJI, LONG_INTEGER, story, verdicts
-from tests.capture.writers import FILES, FOLDERS, write
+from tests.capture.writers import FILES, FOLDERS, WITHOUT_REQUESTS, write
 from tests.capture.writers.wire import API_KEY
+from tests.pages import regenerated
 from tests.shared import ROOT
 from tests.synthetic import Session, random_session
 
@@ -27,24 +28,63 @@ def capture_path(request, tmp_path):
     return write(request.param, story().records, tmp_path / "capture")
 
 
-@pytest.mark.parametrize("row", TABLE, ids=FORMAT_NAMES)
-def test_a_format_has_all_its_parts(row):
-    reader = reader_of(row.name)
-    assert isinstance(reader, Reader)
-    assert row.keys or row.mark
-    assert (bool(reader.read_record), bool(reader.read_file)) == (bool(row.keys), bool(row.mark))
-    assert f"`{row.name}`" in (ROOT / "docs/captures.md").read_text("utf-8")
-    assert row.name in (*FORMATS, "sse", "typescript-log"), (
-        "it needs a writer, unless it holds no request"
-    )
+def defined_readers():
+    modules = pkgutil.iter_modules(formats.__path__)
+    return {
+        f"{module.name}.{name}"
+        for module in modules
+        for name, value in vars(import_module(f"{formats.__name__}.{module.name}")).items()
+        if isinstance(value, Reader)
+    }
 
 
 def test_every_reader_has_a_row():
-    modules = pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
-    values = (value for each in modules for value in vars(import_module(each.name)).values())
-    assert {each for each in values if isinstance(each, Reader)} == set(
-        map(reader_of, FORMAT_NAMES)
+    missing = defined_readers() - {row.reader for row in TABLE}
+    assert not missing, f"Add a row for {missing} to FORMATS in capture/formats/__init__.py"
+
+
+@pytest.mark.parametrize("row", TABLE, ids=FORMAT_NAMES)
+def test_a_row_names_a_reader_and_says_how_to_tell_its_input(row):
+    module, _, name = row.reader.partition(".")
+    assert row.reader in defined_readers(), (
+        f"Define {name} = Reader(...) in capture/formats/{module}.py"
     )
+    assert FORMAT_NAMES.count(row.name) == 1, "Give the row a name of its own"
+    reader = reader_of(row.name)
+    assert row.keys or row.mark, "Give the row `keys` for JSON records, or a `mark` for a file"
+    assert bool(reader.read_record) == bool(row.keys), "`read_record` and `keys` go together"
+    assert bool(reader.read_file) == bool(row.mark), "`read_file` and `mark` go together"
+    assert row.reads, "Say in the row what it reads: that is its line in the manual"
+
+
+@pytest.mark.parametrize("name", FORMAT_NAMES)
+def test_a_format_is_detected_in_what_its_writer_writes(name, tmp_path, monkeypatch):
+    assert name in FILES | FOLDERS | WITHOUT_REQUESTS, (
+        f'Write a session as this recorder would, in a function marked @writes_file("{name}") '
+        "in any module of tests/capture/writers/"
+    )
+    used = set()
+    monkeypatch.setattr(formats, "reader_of", lambda each: used.add(each) or reader_of(each))
+    capture = load([write(name, story().records, tmp_path / "capture")])
+    assert name in used, (
+        f"It was read as {used or 'nothing'}: mend the row's `keys` or `mark`, or move the row up"
+    )
+    assert bool(capture.exchanges) == (name not in WITHOUT_REQUESTS), "Hand on each Call"
+    named = {each.fidelity.format for each in capture.exchanges}
+    assert named <= {name, "native"}, f'Give its calls Fidelity(format="{name}")'
+
+
+def test_the_manual_lists_every_format():
+    page = ROOT / "docs/captures.md"
+    is_current = page.read_text("utf-8") == regenerated(page)
+    assert is_current, "Run `python -m tests.pages`"
+
+
+@pytest.mark.parametrize("name", WITHOUT_REQUESTS)
+def test_a_format_without_requests_says_what_to_capture_instead(name, tmp_path):
+    (problem,) = load([write(name, story().records, tmp_path / "capture")]).problems
+    assert "It shows 5 calls" in problem.message
+    assert "thinking-inspector record" in problem.message
 
 
 def test_verdicts_and_causes(capture_path):

@@ -1,7 +1,7 @@
 """The table of capture formats, and how each is told by its content.
 
-A format is a `Reader` in a module here, and a row in `FORMATS`. Its module is imported only when
-the format is met.
+To add one, write its `Reader` in a module here and give it a row in `FORMATS`. The module is
+imported only when the format is met. `tests/capture/test_formats.py` says what else is missing.
 """
 
 import re
@@ -32,8 +32,13 @@ class Format(NamedTuple):
     name: str
     reader: str
     """Where its `Reader` is, as `module.NAME`."""
+    reads: str
+    cannot_show: str
+    """With `reads`, its row in the manual."""
     keys: tuple[str, ...] = ()
     """A JSON record is in this format if it has all the keys in one of these lists."""
+    keys_are_common: bool = False
+    """People's own loggers use such keys too, so beside a plain body they tell nothing."""
     mark: bytes = b""
     """A file that is not JSON is in this format if this pattern is found near its start."""
 
@@ -42,70 +47,166 @@ _BOM = rb"(?:\xef\xbb\xbf)?"
 
 # The first that fits is taken.
 FORMATS = (
-    Format("native", "native.READER", ("format_version request",)),
-    Format("har", "har.HAR_READER", ("startedDateTime request",)),
-    Format("claude-trace", "har.CLAUDE_TRACE_READER", ("logged_at request",)),
+    Format(
+        "native",
+        "native.READER",
+        "[Bodies or records](#the-native-format), numbered body files, WireMock mappings, "
+        "nock definitions, other people's logs of the same shape",
+        "Whatever was not logged",
+        keys=("format_version request",),
+    ),
+    Format(
+        "har",
+        "har.HAR_READER",
+        "HTTP archives from browsers, proxies and Polly.JS",
+        "Streamed answers, if a browser left them out",
+        keys=("startedDateTime request",),
+    ),
+    Format("claude-trace", "har.TRACE_READER", "`log-*.jsonl`", "", keys=("logged_at request",)),
     Format(
         "claude-tap",
         "claude_tap.READER",
-        (
+        "JSON Lines, the compact bundle, `traces.sqlite3`, the `--format json` export",
+        "Signatures in streamed replies, without `--tap-store-stream-events`. In the export, "
+        "`thinking` settings and statuses: a failing block that was answered is taken as dropped",
+        keys=(
             "__claude_tap_compact_trace__",
             "__claude_tap_compact_record__",
             "turn duration_ms request",
             "turn duration_ms messages response",
         ),
-        rb"\ASQLite format 3\0",
+        mark=rb"\ASQLite format 3\0",
     ),
     Format(
         "claude-code",
         "claude_code.TRANSCRIPT_READER",
-        ("type sessionId", "type leafUuid", "type messageId snapshot"),
+        "Transcripts from version 2.1.300 on",
+        "A reply that was changed before its first replay",
+        keys=("type sessionId", "type leafUuid", "type messageId snapshot"),
+        keys_are_common=True,
     ),
-    Format("claude-code-bodies", "claude_code.INDEX_READER", ("request_file",)),
+    Format(
+        "claude-code-bodies",
+        "claude_code.INDEX_READER",
+        "The folder that `OTEL_LOG_RAW_API_BODIES=file:DIR` fills",
+        "Thinking text; refusals",
+        keys=("request_file",),
+    ),
     Format(
         "litellm",
         "gateways.LITELLM_READER",
-        ("call_type model_parameters", "call_type proxy_server_request"),
+        "Standard logging payloads and spend-log rows",
+        "Headers; the order of a reply's blocks. "
+        "For `completion` calls, LiteLLM's own edits and the API's paths",
+        keys=("call_type model_parameters", "call_type proxy_server_request"),
     ),
     Format(
         "helicone",
         "gateways.HELICONE_READER",
-        ("request_created_at response_status", "signed_body_url"),
+        "Request rows with their bodies",
+        "Headers",
+        keys=("request_created_at response_status", "signed_body_url"),
     ),
-    Format("bedrock-log", "api_logs.BEDROCK_READER", ("schemaType modelId",)),
-    Format("batch", "api_logs.BATCH_READER", ("custom_id params", "custom_id result")),
-    Format("otlp", "tracers.OTLP_READER", ("spanId attributes",)),
-    Format("langsmith", "tracers.LANGSMITH_READER", ("run_type inputs",)),
+    Format(
+        "bedrock-log",
+        "api_logs.BEDROCK_READER",
+        "Model invocation logs, from S3 or CloudWatch",
+        "The text of an error",
+        keys=("schemaType modelId",),
+    ),
+    Format(
+        "batch",
+        "api_logs.BATCH_READER",
+        "Message Batches requests and results, in one file or two",
+        "Headers",
+        keys=("custom_id params", "custom_id result"),
+    ),
+    Format(
+        "otlp",
+        "tracers.OTLP_READER",
+        "OpenTelemetry's JSON, with OpenInference or `gen_ai.*` attributes",
+        "Headers. With `gen_ai.*`, `thinking` settings and some fields of blocks",
+        keys=("spanId attributes",),
+        keys_are_common=True,
+    ),
+    Format(
+        "langsmith",
+        "tracers.LANGSMITH_READER",
+        "Runs of `wrap_anthropic` and of LangChain's `ChatAnthropic`, flat or nested",
+        "Headers. Under `wrap_anthropic`, replies that call a tool. "
+        "Under LangChain, its own edits as it sends",
+        keys=("run_type inputs",),
+    ),
     Format(
         "langfuse",
         "tracers.LANGFUSE_READER",
-        ("observations", "traceId type input", "traceId type startTime"),
+        "Generations whose input is a whole request body",
+        "That the input is what was sent",
+        keys=("observations", "traceId type input", "traceId type startTime"),
+        keys_are_common=True,
     ),
-    Format("mitmproxy", "mitmproxy.READER", mark=rb"\A\d+:\d+:[a-z_]+[;,]"),
-    Format("httprr", "cassettes.HTTPRR_READER", mark=rb"\A\s*httprr trace v1\n"),
+    Format(
+        "mitmproxy",
+        "mitmproxy.READER",
+        "Flow files",
+        "Bodies that mitmproxy streamed without storing",
+        mark=rb"\A\d+:\d+:[a-z_]+[;,]",
+    ),
+    Format(
+        "httprr",
+        "cassettes.HTTPRR_READER",
+        "Go's httprr traces",
+        "That `anthropic-beta` was absent",
+        mark=rb"\A\s*httprr trace v1\n",
+    ),
     Format(
         "vcr",
         "cassettes.VCR_READER",
-        ("interactions", "http_interactions"),
-        rb"(?m)^%s(?:(?:http_)?interactions|requests|when):" % _BOM,
+        "Cassettes of vcrpy, pydantic-ai, LangChain, Ruby VCR, go-vcr and httpmock",
+        "That `anthropic-beta` was absent",
+        keys=("interactions", "http_interactions"),
+        mark=rb"(?m)^%s(?:(?:http_)?interactions|requests|when):" % _BOM,
     ),
     Format(
         "csv",
         "csv_rows.READER",
+        "A table with the body, or a whole record, in a column. Commas, semicolons or tabs",
+        "Whatever was not logged",
         mark=rb'(?:\A%s|[,;\t\n])"[^"\n]{0,300}\{\s*""[\w@]' % _BOM,
     ),
-    Format("python-log", "sdk_logs.PYTHON_READER", mark=rb"Request options: \{'method'"),
     Format(
-        "typescript-log", "sdk_logs.TYPESCRIPT_READER", mark=rb"\[log_[0-9a-f]{6}\] sending request"
+        "python-log",
+        "sdk_logs.PYTHON_READER",
+        "The Python SDK's log under `ANTHROPIC_LOG=debug`",
+        "Answers' bodies; the status of calls that overlap",
+        mark=rb"Request options: \{'method'",
     ),
-    Format("curl", "curl.READER", mark=rb"(?m)^%s[ \t]*(?:[$>%%] )?curl(?:\.exe)?\s" % _BOM),
     Format(
-        "sse", "api_logs.SSE_READER", mark=rb"\A%s\s*(?:event: ?message_start|data: ?\{)" % _BOM
+        "typescript-log",
+        "sdk_logs.TYPESCRIPT_READER",
+        "The TypeScript SDK's debug log, only to say what to capture instead",
+        "Messages, which it prints as `[Array]`",
+        mark=rb"\[log_[0-9a-f]{6}\] sending request",
+    ),
+    Format(
+        "curl",
+        "curl.READER",
+        "Pasted commands, for a POSIX shell or as browsers copy them for cmd, "
+        "and what they printed",
+        "A body given as `@file` or in a variable",
+        mark=rb"(?m)^%s[ \t]*(?:[$>%%] )?curl(?:\.exe)?\s" % _BOM,
+    ),
+    Format(
+        "sse",
+        "api_logs.SSE_READER",
+        "An answer's stream, in a file of its own",
+        "Its request, unless that is in a file beside it",
+        mark=rb"\A%s\s*(?:event: ?message_start|data: ?\{)" % _BOM,
     ),
 )
 FORMAT_NAMES = tuple(each.name for each in FORMATS)
 
-_KEY_SETS = [(each.name, frozenset(keys.split())) for each in FORMATS for keys in each.keys]
+_KEY_SETS = [(each, frozenset(keys.split())) for each in FORMATS for keys in each.keys]
 _OPENS_AS_JSON = rb'%s\s*(?:\{\s*(?:["}]|\Z)|\[\s*(?:[{\]]|"\{)|"\{(?!\s*""))' % _BOM
 
 
@@ -131,6 +232,6 @@ def file_reader(head: bytes, forced: str | None) -> "ReadFile | None":
     return next((reader_of(name).read_file for name in marked), None)
 
 
-def format_with_keys(value: JsonObject) -> str | None:
+def format_with_keys(value: JsonObject) -> Format | None:
     keys = value.keys()
-    return next((name for name, needed in _KEY_SETS if keys >= needed), None)
+    return next((each for each, needed in _KEY_SETS if keys >= needed), None)

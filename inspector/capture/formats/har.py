@@ -73,4 +73,4 @@ def _read_trace_line(record: Record, collector: Collector) -> None:
 
 
 HAR_READER = Reader(read_record=_read_entry)
-CLAUDE_TRACE_READER = Reader(read_record=_read_trace_line)
+TRACE_READER = Reader(read_record=_read_trace_line)

@@ -5,6 +5,7 @@ from base64 import b64encode
 
 import yaml
 
+from tests.capture.writers import writes_file
 from tests.capture.writers.wire import compact, headers, response_text
 
 
@@ -30,6 +31,7 @@ def _response(record, body):
     return {"status": {"code": record["status"]}, "headers": {}, "body": body}
 
 
+@writes_file("vcr")
 def vcrpy(records):
     interactions = [
         {
@@ -41,6 +43,7 @@ def vcrpy(records):
     yield _dumped({"interactions": interactions, "version": 1})
 
 
+@writes_file("vcr-parsed")
 def parsed_bodies(records):
     interactions = [
         {
@@ -52,6 +55,7 @@ def parsed_bodies(records):
     yield yaml.safe_dump({"interactions": interactions, "version": 1})
 
 
+@writes_file("vcr-typed")
 def typed_bodies(records):
     interactions = [
         {
@@ -67,6 +71,7 @@ def typed_bodies(records):
     yield yaml.safe_dump({"interactions": interactions})
 
 
+@writes_file("vcr-langchain")
 def langchain(records):
     masked = {"anthropic-beta": ["PLACEHOLDER"]}
     requests = [_request(e, body=_bytes(compact(e["request"])), headers=masked) for e in records]
@@ -74,6 +79,7 @@ def langchain(records):
     yield gzip.compress(_dumped({"requests": requests, "responses": responses}).encode())
 
 
+@writes_file("vcr-ruby")
 def ruby(records):
     interactions = [
         {
@@ -87,6 +93,7 @@ def ruby(records):
     yield "---\n" + _dumped({"http_interactions": interactions})
 
 
+@writes_file("vcr-go")
 def go(records):
     interactions = [
         {
@@ -98,19 +105,9 @@ def go(records):
     yield "---\nversion: 2\n" + _dumped({"interactions": interactions})
 
 
+@writes_file("vcr-httpmock")
 def httpmock(records):
     for each in records:
         when = {"path": "/v1/messages", "method": "POST", "body": _text(compact(each["request"]))}
         then = {"status": each["status"], "body": _text(response_text(each))}
         yield _dumped({"when": when}) + _dumped({"then": then}) + "---\n"
-
-
-DIALECTS = {
-    "vcr": vcrpy,
-    "vcr-parsed": parsed_bodies,
-    "vcr-typed": typed_bodies,
-    "vcr-langchain": langchain,
-    "vcr-ruby": ruby,
-    "vcr-go": go,
-    "vcr-httpmock": httpmock,
-}

@@ -4,11 +4,13 @@ import json
 from hashlib import sha256
 from itertools import takewhile
 
+from tests.capture.writers import writes_file, writes_folder
 from tests.capture.writers.logs import lines
 from tests.capture.writers.wire import compact, succeeded
 from tests.synthetic.blocks import blocks_of
 
 
+@writes_file("claude-code")
 def transcript(records):
     return lines(transcript_rows(records))
 
@@ -72,6 +74,7 @@ class _Transcript:
             yield {**row, "apiBlockIndex": index, "requestRef": request_id}
 
 
+@writes_folder("claude-code-bodies")
 def raw_bodies(records):
     """Thinking text is masked, names say nothing of order, and only successes are indexed."""
     index = []

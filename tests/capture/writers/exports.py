@@ -4,9 +4,11 @@ import csv
 import io
 import json
 
+from tests.capture.writers import writes_file
 from tests.capture.writers.wire import seconds
 
 
+@writes_file("csv")
 def csv_table(records, **dialect):
     text = io.StringIO()
     table = csv.writer(text, **dialect)
@@ -34,6 +36,7 @@ def otlp(spans):
     return {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
 
 
+@writes_file("otlp")
 def openinference(records):
     for number, record in enumerate(records, 1):
         attributes = {
@@ -49,6 +52,7 @@ def openinference(records):
         yield json.dumps(otlp([span(number, attributes, **fields)])) + "\n"
 
 
+@writes_file("langsmith")
 def langsmith(records):
     for record in records:
         inputs = _arguments(record)

@@ -3,7 +3,15 @@
 import gzip
 import json
 
-from tests.capture.writers.wire import compact, events, invoke_body, seconds, succeeded
+from tests.capture.writers import writes_file, writes_folder
+from tests.capture.writers.wire import (
+    compact,
+    events,
+    invoke_body,
+    response_text,
+    seconds,
+    succeeded,
+)
 from tests.synthetic.blocks import blocks_of
 
 
@@ -11,16 +19,26 @@ def lines(rows):
     return (compact(row) + "\n" for row in rows)
 
 
+@writes_file("native")
 def native(records):
     return lines(records)
 
 
+@writes_folder("numbered-bodies")
 def numbered_bodies(records):
     for number, record in enumerate(records, 1):
         yield f"{number}-request.json", json.dumps(record["request"], indent=2)
         yield f"{number}-response.json", json.dumps(record["response"], indent=2)
 
 
+@writes_folder("sse")
+def bodies_with_streams(records):
+    for number, record in enumerate(records, 1):
+        yield f"{number}.request.json", compact(record["request"])
+        yield f"{number}.response.sse", response_text(record)
+
+
+@writes_file("batch")
 def batch(records):
     items = [{"custom_id": str(n), "params": each["request"]} for n, each in enumerate(records)]
     yield compact({"requests": items}) + "\n"
@@ -36,6 +54,7 @@ def batch_results(records):
     return [{"custom_id": str(n), "result": result(each)} for n, each in enumerate(records)]
 
 
+@writes_file("litellm")
 def litellm(records):
     return lines(map(litellm_row, records))
 
@@ -91,6 +110,7 @@ def _chat_messages(message):
     ]
 
 
+@writes_file("litellm-completion")
 def litellm_completion(records):
     for row in map(litellm_row, records):
         tools = [
@@ -102,6 +122,7 @@ def litellm_completion(records):
         yield compact({**row, "call_type": "acompletion"}) + "\n"
 
 
+@writes_file("litellm-spend-log")
 def litellm_spend_log(records):
     for record in records:
         logged = litellm_row(record)
@@ -126,15 +147,18 @@ def bedrock_row(record):
     return {**row, "output": {"outputBodyJson": list(events(record["response"]))}}
 
 
+@writes_file("bedrock-log")
 def bedrock(records):
     return lines(map(bedrock_row, records))
 
 
+@writes_file("bedrock-cloudwatch")
 def cloudwatch(records):
     wrapped = [{"ingestionTime": 1, "message": compact(bedrock_row(each))} for each in records]
     yield json.dumps({"events": wrapped}, indent=4)
 
 
+@writes_folder("bedrock-s3")
 def bedrock_with_s3(records):
     rows = list(map(bedrock_row, records))
     for number, row in enumerate(rows[1:]):
@@ -144,6 +168,7 @@ def bedrock_with_s3(records):
     yield "log.json.gz", gzip.compress("\n".join(map(json.dumps, rows)).encode())
 
 
+@writes_file("helicone")
 def helicone(records):
     rows = [
         {
@@ -158,6 +183,7 @@ def helicone(records):
     yield compact({"data": rows})
 
 
+@writes_file("langfuse")
 def langfuse(records):
     observations = [
         {

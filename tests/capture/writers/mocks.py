@@ -3,6 +3,7 @@
 import gzip
 import json
 
+from tests.capture.writers import writes_file
 from tests.capture.writers.wire import compact, headers, response_text
 
 
@@ -10,6 +11,7 @@ def _bytes(text):
     return text.encode("utf-8", "backslashreplace")
 
 
+@writes_file("httprr")
 def httprr(records):
     yield "httprr trace v1\n"
     for record in records:
@@ -39,10 +41,12 @@ def wiremock_mapping(record):
     }
 
 
+@writes_file("wiremock")
 def wiremock(records):
     yield json.dumps({"mappings": list(map(wiremock_mapping, records))}, indent=2)
 
 
+@writes_file("nock")
 def nock(records):
     def definition(record):
         packed = gzip.compress(_bytes(response_text(record)))

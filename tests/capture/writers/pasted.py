@@ -4,9 +4,11 @@ import json
 import shlex
 from http import HTTPStatus
 
+from tests.capture.writers import writes_file, writes_no_requests
 from tests.capture.writers.wire import compact, headers
 
 
+@writes_file("python-log")
 def python_log(records):
     for record in records:
         yield from python_request(record)
@@ -37,6 +39,13 @@ def python_response(record):
     return _logged(record, f'HTTP Response: POST {record["url"]} "{status}" {listed}')
 
 
+@writes_no_requests("typescript-log")
+def typescript_log(records):
+    for number, _ in enumerate(records):
+        yield f"[log_{number:06x}] sending request {{\n  body: {{ messages: [Array] }}\n}}\n"
+
+
+@writes_file("curl")
 def curl(records):
     for record in records:
         options = [f"-H {shlex.quote(f'{k}: {v}')}" for k, v in headers(record).items()]

@@ -6,9 +6,11 @@ import sqlite3
 from contextlib import closing
 from hashlib import sha256
 
+from tests.capture.writers import writes_file
 from tests.capture.writers.wire import compact, headers, response_text, seconds, succeeded
 
 
+@writes_file("har")
 def har(records):
     return har_of(map(har_entry, records))
 
@@ -41,6 +43,7 @@ def har_entry(record):
     }
 
 
+@writes_file("mitmproxy")
 def mitmproxy(records):
     return (tnetstring(flow(record)) for record in records)
 
@@ -92,6 +95,7 @@ def tnetstring(value):
     return b"%d:%s%s" % (len(payload), payload, tag)
 
 
+@writes_file("claude-trace")
 def claude_trace(records):
     for record in records:
         request = {"timestamp": seconds(record), "method": "POST", "url": record["url"]}
@@ -129,6 +133,7 @@ def tap_record(turn, record):
     }
 
 
+@writes_file("claude-tap")
 def claude_tap(records):
     return (compact(tap_record(*each)) + "\n" for each in enumerate(records, 1))
 
@@ -148,6 +153,7 @@ def _compacted(records, blobs):
         yield {"__claude_tap_compact_record__": {"version": 1}, "record": inner}
 
 
+@writes_file("claude-tap-bundle")
 def claude_tap_bundle(records):
     blobs = {}
     bundle = {"__claude_tap_compact_trace__": {"version": 1}}
@@ -156,6 +162,7 @@ def claude_tap_bundle(records):
     yield compact(bundle)
 
 
+@writes_file("claude-tap-export")
 def claude_tap_export(records):
     rows = []
     for turn, record in enumerate(records, 1):
@@ -182,6 +189,7 @@ def fill_tap_database(database, records):
     database.commit()
 
 
+@writes_file("claude-tap-sqlite")
 def claude_tap_sqlite(records):
     with closing(sqlite3.connect(":memory:")) as database:
         fill_tap_database(database, records)
