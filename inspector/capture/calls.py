@@ -14,15 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.json import (
-    JsonObject,
-    check_nesting,
-    dumps,
-    loads,
-    object_at,
-    text_at,
-    trimmed,
-)
+from inspector.base.json import JsonObject, check_nesting, dumps, loads, object_at, text_at, trimmed
 from inspector.capture.http.bodies import read_answer, status_of, unwrapped_body
 from inspector.capture.http.converse import (
     is_converse_request,

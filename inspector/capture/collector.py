@@ -78,9 +78,7 @@ class UnreadCalls:
     def error(self, place: Place, text: str) -> None:
         error = read_error(text)
         if error.about_binding:
-            blamed = " and ".join(
-                f"`{part}`" for part in error.blames if part in ("system", "tools")
-            )
+            blamed = " and ".join(f"`{p}`" for p in error.blames if p in ("system", "tools"))
             because = f", because {blamed} changed" if blamed else ""
             self._refusals.append(f"{error.path or 'a block'} at {place}{because}")
 
@@ -358,6 +356,8 @@ class Collector:
 
 
 class _Guard(Struct, gc=False):
+    """Entered for every record, so it is no `contextmanager`, which costs several times more."""
+
     collector: Collector
     place: Place
 
@@ -365,16 +365,13 @@ class _Guard(Struct, gc=False):
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
-        if (
-            error is None
-            or isinstance(error, TooBig)
-            or not isinstance(error, InputError | RecursionError)
-        ):
+        if error is None or isinstance(error, TooBig):
             return False
-        self.collector.problem(
-            self.place, str(error) if isinstance(error, InputError) else TOO_DEEP
-        )
-        return True
+        if isinstance(error, InputError):
+            self.collector.problem(self.place, str(error))
+        elif isinstance(error, RecursionError):
+            self.collector.problem(self.place, TOO_DEEP)
+        return isinstance(error, InputError | RecursionError)
 
 
 def _is_others(call: Call) -> bool:

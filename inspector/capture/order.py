@@ -64,12 +64,14 @@ def paired(collectors: Sequence[Collector]) -> Paired:
         for at, keys in collector.keys.copy().items() if answers or links else ():
             for key in keys if first + at < len(exchanges) else ():
                 waiting[key].append(first + at)
-    files = _FileIndex(collectors if links else ())
+    files: dict[str, list[str]] = {}
+    for collector in collectors if links else ():
+        files.setdefault(_plain_name(collector.name), []).append(collector.name)
     request_of: dict[Hashable, Hashable] = {}
     dangling: dict[str, list[Link]] = {}
     for link in links:
-        key = files.key(link.request_file, link)
-        request_of[files.key(link.response_file, link)] = key
+        key = _linked_file(link.request_file, link, files)
+        request_of[_linked_file(link.response_file, link, files)] = key
         if not waiting[key]:
             dangling.setdefault(link.place.file, []).append(link)
         for index in waiting[key]:
@@ -86,18 +88,10 @@ def paired(collectors: Sequence[Collector]) -> Paired:
     return Paired(exchanges, unmatched, dangling)
 
 
-class _FileIndex:
-    """Finds the file that a link names among those already read, so that no path is followed."""
-
-    def __init__(self, collectors: Sequence[Collector]) -> None:
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
-        for collector in collectors:
-            self._by_name[_plain_name(collector.name)].append(collector.name)
-
-    def key(self, path: str, link: Link) -> Hashable:
-        names, folder = self._by_name.get(_plain_name(path), []), dirname(link.place.file)
-        nearest = min(names, key=lambda name: dirname(name) != folder, default=None)
-        return "file", nearest
+def _linked_file(path: str, link: Link, files: dict[str, list[str]]) -> Hashable:
+    """The key of the file that a link names, among those already read: no path is followed."""
+    names, folder = files.get(_plain_name(path), []), dirname(link.place.file)
+    return "file", min(names, key=lambda name: dirname(name) != folder, default=None)
 
 
 def _plain_name(path: str) -> str:
@@ -310,9 +304,5 @@ def _opening(exchange: Exchange) -> list[int]:
     if not first:
         return []
     links = [hash((first, preamble)), first, hash(preamble)]
-    if exchange.conversation_id or exchange.caller:
-        return [
-            *(hash((link, exchange.conversation_id, exchange.caller)) for link in links),
-            links[0],
-        ]
-    return links
+    sender = exchange.conversation_id, exchange.caller
+    return [hash((link, *sender)) for link in links] + links[:1] if any(sender) else links

@@ -4,14 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from inspector import check
 from inspector.base.errors import InputError
 from inspector.capture.load import load
-from inspector.capture.native_writer import recorded_line
+from inspector.capture.native_writer import exchange_line, recorded_line
 from tests.capture.sessions import only_exchange, problems, story, verdicts
 from tests.capture.writers.wire import API_KEY
+from tests.shared import ROOT
 
 # Written once, and never again: every later release must open it.
 VERSION_1 = Path(__file__).parent / "stored" / "version_1.jsonl"
+SAMPLES = sorted((ROOT / "sample_sessions").glob("*.jsonl"))
 FIRST = story().records[0]
 
 
@@ -118,3 +121,16 @@ def test_a_file_that_changed_is_not_shown_as_the_record(saved):
 def test_what_is_no_capture(content, words, saved):
     (problem,) = problems(saved(content))
     assert words in problem
+
+
+def outcomes(path):
+    return [
+        (each.outcome, each.failing, each.unknown, each.agrees) for each in check(path).requests
+    ]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_written_exchanges_read_back_to_the_same_verdicts(sample, tmp_path):
+    copy = tmp_path / "copy.jsonl"
+    copy.write_bytes(b"".join(map(exchange_line, load([sample]).exchanges)))
+    assert outcomes(copy) == outcomes(sample) != []

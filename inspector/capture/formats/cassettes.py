@@ -51,21 +51,11 @@ _SURROGATE_ESCAPE = re.compile(rb"\\u(?=[dD][89a-fA-F])")
 _HIDDEN = re.compile(r"\\U0010(?=[dD][89a-fA-F])|[\U0010d800-\U0010dfff]")
 
 
-class _YamlRecord(Struct, frozen=True):
-    key: str
-    """Of the list that holds it. Empty for what is left of a whole document."""
-    value: Any
-    first_line: int
-    last_line: int
-
-
 def _read_yaml(source: Source, stream: Stream, collector: Collector) -> Iterator[None]:
     for index, (item, interaction) in enumerate(_interactions(stream)):
-        record = Record(interaction, Place(source.name, str(item.first_line)), None)
-        wire = None
-        if source.repeatable:
-            lines = partial(_lines, source, item.first_line, item.last_line)
-            record, wire = replace(record, reread=lines), partial(_wire, source, index)
+        lines = partial(_lines, source, item.first_line, item.last_line)
+        reread, wire = (lines, partial(_wire, source, index)) if source.repeatable else (None, None)
+        record = Record(interaction, Place(source.name, str(item.first_line)), reread)
         with collector.reading(record.place):
             _add_interaction(record, collector, wire)
         yield
@@ -100,10 +90,10 @@ def _add_interaction(record: Record, collector: Collector, wire: Reread | None =
         collector.add(call)
 
 
-def _interactions(stream: Stream) -> Iterator[tuple[_YamlRecord, JsonObject]]:
+def _interactions(stream: Stream) -> Iterator[tuple["_YamlItem", JsonObject]]:
     # LangChain lists all requests, and then all responses.
-    requests: deque[_YamlRecord] = deque()
-    for item in _yaml_records(stream, (*_INTERACTIONS, "requests", "responses")):
+    requests: deque[_YamlItem] = deque()
+    for item in _yaml_items(stream, (*_INTERACTIONS, "requests", "responses")):
         value = object_at(item.value)
         if item.key == "requests":
             requests.append(item)
@@ -165,7 +155,17 @@ def _wire(source: Source, index: int) -> bytes:
     raise InputError(FILE_CHANGED)
 
 
+class _YamlItem(Struct, frozen=True):
+    key: str
+    """Of the list that holds it. Empty for what is left of a whole document."""
+    value: Any
+    first_line: int
+    last_line: int
+
+
 class _Open(Struct):
+    """A list or a mapping that is being built."""
+
     value: Any
     anchor: str | None
     line: int
@@ -173,19 +173,19 @@ class _Open(Struct):
     key: str | None = None
 
 
-def _yaml_records(stream: Stream, lists: Collection[str]) -> Iterator[_YamlRecord]:
+def _yaml_items(stream: Stream, lists: Collection[str]) -> Iterator[_YamlItem]:
     """Each item of the top-level lists with these keys, and then the rest of each document.
 
     Values are built from the parser's events. That constructs no object whatever the tags say,
-    recurses nowhere, keeps a date as the text it was, and holds one record at a time.
+    recurses nowhere, keeps a date as the text it was, and holds one item at a time.
     """
     composer = _Composer(lists)
     text = _ParserInput(stream)
     try:
         for event in yaml.parse(text, _LOADER):
-            if record := composer.take(event):
-                text.record_start = stream.position
-                yield record
+            if item := composer.take(event):
+                text.item_start = stream.position
+                yield item
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}" if mark else "the text"
@@ -200,10 +200,10 @@ class _ParserInput:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self.record_start = 0
+        self.item_start = 0
 
     def read(self, size: int = CHUNK, /) -> bytes:
-        if self._stream.position - self.record_start > MAX_RECORD:
+        if self._stream.position - self.item_start > MAX_RECORD:
             raise InputError(RECORD_TOO_BIG)
         data = self._stream.exactly(size)
         if (escape := data.rfind(b"\\", -3)) >= 0:
@@ -229,7 +229,7 @@ class _Composer:
         self._anchors: dict[str | None, tuple[Any, int]] = {}
         self._size = 0
 
-    def take(self, event: Any) -> _YamlRecord | None:
+    def take(self, event: Any) -> _YamlItem | None:
         line, before = event.start_mark.line + 1, self._size
         if isinstance(event, yaml.CollectionStartEvent):
             if len(self._stack) > MAX_NESTING:
@@ -240,12 +240,8 @@ class _Composer:
             return None
         if isinstance(event, yaml.CollectionEndEvent):
             closed = self._stack.pop()
-            value, anchor, line, before = (
-                closed.value,
-                closed.anchor,
-                closed.line,
-                closed.size_before,
-            )
+            value, anchor = closed.value, closed.anchor
+            line, before = closed.line, closed.size_before
         elif isinstance(event, yaml.ScalarEvent):
             is_key = self._stack and isinstance(self._stack[-1].value, dict)
             is_key = is_key and self._stack[-1].key is None
@@ -265,13 +261,13 @@ class _Composer:
             self._anchors[anchor] = (value, max(self._size - before, _NODE_SIZE))
         return self._place(value, line, event.end_mark)
 
-    def _place(self, value: Any, line: int, end: Any) -> _YamlRecord | None:
+    def _place(self, value: Any, line: int, end: Any) -> _YamlItem | None:
         stack = self._stack
         in_list = len(stack) == 2 and stack[0].key in self._lists and stack[1].value == []
         if in_list or not stack:
             self._size = 0
             key = stack[0].key or "" if stack else ""
-            return _YamlRecord(key, value, line, max(line, end.line))
+            return _YamlItem(key, value, line, max(line, end.line))
         parent = stack[-1]
         if isinstance(parent.value, list):
             parent.value.append(value)

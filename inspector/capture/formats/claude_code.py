@@ -95,9 +95,8 @@ class _Transcript(FileState):
             case "assistant":
                 self._reply(record, collector)
             case "system" if row.get("subtype") == "api_error":
-                self._error(
-                    record, collector, row.get("error"), object_at(row, "error").get("status")
-                )
+                status = object_at(row, "error").get("status")
+                self._error(record, collector, row.get("error"), status)
 
     def finish(self, collector: Collector) -> None:
         collector.seems = (
@@ -115,17 +114,18 @@ class _Transcript(FileState):
             notes["stand-ins"] = f"{counted(stand_ins, 'message')} could be compared only by hash"
 
     def _request(self, record: Record, collector: Collector) -> None:
-        row = record.value
+        row, pool = record.value, collector.builder.pool
         request_id = self._latest_request = text_at(row, "id")
         self._answer_at[request_id] = None
-        messages, incomplete = self._history.messages(row, collector.builder.pool)
+        messages, incomplete = self._history.messages(row, pool)
         shape = self._shapes.get(text_at(row, "shapeHash"))
         if shape is None:
             raise InputError("the request's system prompt and tools are not in the transcript")
         body = {**object_at(row, "params"), **shape, "messages": messages}
-        body = _with_cache_markers(
-            body, objects_in(row.get("cacheControl")), collector.builder.pool
-        )
+        # A row keeps each `cache_control` apart from what it marks.
+        for marker in objects_in(row.get("cacheControl")):
+            if isinstance(path := marker.get("path"), list) and len(path) < 8:
+                body = _marked(body, path, marker.get("value"), pool)
         if isinstance(body.get("system"), list):
             body["system"] = [BILLING_STAND_IN, *body["system"]]
         thread = object_at(row, "thread")
@@ -160,9 +160,9 @@ class _Transcript(FileState):
         request_id = text_at(record.value, "requestRef") or self._latest_request
         if request_id not in self._answer_at:
             self._unread_calls.error(record.place, text_at(body.get("error"), "message"))
-        elif (at := self._answer_at[request_id]) is None or not collector.answers[
-            at
-        ].response.reply:
+            return
+        at = self._answer_at[request_id]
+        if at is None or not collector.answers[at].response.reply:
             self._answer(record, collector, request_id, body, status)
 
     def _answer(
@@ -258,15 +258,6 @@ class _RebuiltHistory:
         content = [{k: v for k, v in block.items() if k != "cache_control"} for block in blocks]
         message = {"role": role, "content": content}
         self._values.setdefault(sha256(dumps(message, sort=True)).hexdigest(), message)
-
-
-def _with_cache_markers(body: JsonObject, markers: list[JsonObject], pool: Pool) -> JsonObject:
-    """Puts back each `cache_control`, which a row keeps apart from what it marks."""
-    for marker in markers:
-        path = marker.get("path")
-        if isinstance(path, list) and len(path) < 8:
-            body = _marked(body, path, marker.get("value"), pool)
-    return body
 
 
 def _marked(holder: Any, path: list[Any], marker: Any, pool: Pool) -> Any:

@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,14 +22,6 @@ from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message
 
 CLAUDE_TAP = Fidelity(format="claude-tap", headers=True)
-UNSIGNED = Fidelity(
-    format="claude-tap",
-    headers=True,
-    limits=(
-        "claude-tap empties the signatures in a streamed reply, so one that was damaged before "
-        "its first replay cannot be seen. `--tap-store-stream-events` keeps them.",
-    ),
-)
 EXPORT = Fidelity(
     format="claude-tap",
     settings=False,
@@ -39,6 +31,11 @@ EXPORT = Fidelity(
     ),
 )
 
+_UNSIGNED = (
+    "claude-tap empties the signatures in a streamed reply, so one that was damaged before "
+    "its first replay cannot be seen. `--tap-store-stream-events` keeps them."
+)
+_EXPORTED: tuple[str, ...] = ("model", "system", "tools", "messages")
 _BUNDLE = "__claude_tap_compact_trace__"
 _WRAPPER = "__claude_tap_compact_record__"
 _REFERENCE = "__claude_tap_blob_ref__"
@@ -46,9 +43,8 @@ _REFERENCE = "__claude_tap_blob_ref__"
 _ROWS = "SELECT rowid, session_id, payload_json FROM records ORDER BY rowid"
 _ROW = "SELECT payload_json FROM records WHERE rowid = ?"
 _BLOB = "SELECT payload_json FROM record_blobs WHERE session_id = ? AND hash = ?"
-
-_DAMAGED = "the database is cut short or damaged"
-_ORDINARY_TABLE = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+# A view does not count: reading one would run the file's own query.
+_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
 # Bytes 18 and 19 of the header ask for a write-ahead log, which a copy in memory cannot have.
 _JOURNAL_MODE = slice(18, 20)
 
@@ -91,31 +87,6 @@ def _read_record(record: Record, collector: Collector) -> None:
         _read_trace(record, collector, _Blobs(lambda _: None, collector.builder.pool))
 
 
-def _read_database(source: Source, stream: Stream, collector: Collector) -> Iterator[None]:
-    with _Database(source, stream) as database:
-        if not database.has_table("records"):
-            collector.seems = "it is a SQLite database, and not one that claude-tap wrote"
-            return
-
-        def stored(session: Any, digest: str) -> Any:
-            text = database.has_table("record_blobs") and database.text(_BLOB, session, digest)
-            return loads(text) if text else None
-
-        blobs = cache(lambda session: _Blobs(partial(stored, session), collector.builder.pool))
-        for number, (row, session, text) in enumerate(database.rows(_ROWS), 1):
-            place = Place(source.name, f"record {number}")
-            reread = partial(_row, source, row) if source.repeatable else None
-            with collector.reading(place):
-                value = object_at(loads(text if isinstance(text, bytes) else b""))
-                _read_trace(Record(value, place, reread), collector, blobs(session))
-            yield
-
-
-def _row(source: Source, row: int) -> bytes:
-    with source.open() as stream, _Database(source, stream) as database:
-        return database.text(_ROW, row)
-
-
 def _read_bundle(record: Record, collector: Collector) -> None:
     stored = object_at(record.value, "blobs")
     blobs = _Blobs(lambda digest: object_at(stored, digest).get("payload"), collector.builder.pool)
@@ -135,80 +106,83 @@ def _read_trace(record: Record, collector: Collector, blobs: _Blobs) -> None:
     # The assembled body has lost its signatures, and the raw events have not.
     call.response = object_at(value, "response").get("sse_events") or call.response
     if any(b.get("signature") == "" for b in objects_in(object_at(call.response).get("content"))):
-        call.fidelity = replace(UNSIGNED, headers=call.fidelity.headers)
+        call.fidelity = replace(call.fidelity, limits=(_UNSIGNED,))
     collector.add(call)
 
 
 def _exported(record: Record) -> Call:
-    value = record.value
-    response = object_at(value, "response")
-    return Call(
-        record.place,
-        EXPORT,
-        record.reread,
-        body={key: value[key] for key in ("model", "system", "tools", "messages") if key in value},
-        response=response if response.get("content") else None,
-        time=seconds(value.get("timestamp")),
-    )
+    value, response = record.value, object_at(record.value, "response")
+    body = {key: value[key] for key in _EXPORTED if key in value}
+    call = Call(record.place, EXPORT, record.reread, body, time=seconds(value.get("timestamp")))
+    call.response = response if response.get("content") else None
+    return call
 
 
-class _Database:
-    """A SQLite file, opened so that it is never changed and nothing in its schema is run.
+def _read_database(source: Source, stream: Stream, collector: Collector) -> Iterator[None]:
+    with _opened(source, stream) as database:
+        tables = {name for (name,) in database.execute(_TABLES)}
+        if b"records" not in tables:
+            collector.seems = "it is a SQLite database, and not one that claude-tap wrote"
+            return
 
-    Text comes back as bytes, so that one damaged row does not end the query.
-    """
+        def stored(session: Any, digest: str) -> Any:
+            text = b"record_blobs" in tables and _selected(database, _BLOB, session, digest)
+            return loads(text) if text else None
 
-    def __init__(self, source: Source, stream: Stream) -> None:
-        self._source, self._stream = source, stream
+        blobs = cache(lambda session: _Blobs(partial(stored, session), collector.builder.pool))
+        for number, (row, session, text) in enumerate(database.execute(_ROWS), 1):
+            place = Place(source.name, f"record {number}")
+            reread = partial(_row, source, row) if source.repeatable else None
+            with collector.reading(place):
+                value = object_at(loads(text if isinstance(text, bytes) else b""))
+                _read_trace(Record(value, place, reread), collector, blobs(session))
+            yield
 
-    def __enter__(self) -> Self:
-        path = self._source.path if self._source.plain else None
-        try:
-            self._connection = sqlite3.connect(_uri(path), uri=True, check_same_thread=False)
-        except sqlite3.Error:
-            raise InputError("the database cannot be opened") from None
-        try:
+
+def _row(source: Source, row: int) -> bytes:
+    with source.open() as stream, _opened(source, stream) as database:
+        return _selected(database, _ROW, row)
+
+
+def _selected(database: sqlite3.Connection, query: str, *values: Any) -> bytes:
+    """The one value that the query selects. Empty where there is none."""
+    given = [v.decode("utf-8", "replace") if isinstance(v, bytes) else v for v in values]
+    try:
+        row = database.execute(query, given).fetchone()
+    except UnicodeEncodeError:
+        return b""
+    return row[0] if row and isinstance(row[0], bytes) else b""
+
+
+@contextmanager
+def _opened(source: Source, stream: Stream) -> Iterator[sqlite3.Connection]:
+    """A SQLite file, opened so that it is never changed and nothing in its schema is run."""
+    path = source.path if source.plain else None
+    try:
+        database = sqlite3.connect(_uri(path), uri=True, check_same_thread=False)
+    except sqlite3.Error:
+        raise InputError("the database cannot be opened") from None
+    try:
+        with closing(database):
             if path is None:
-                self._connection.deserialize(self._image())
-            self._connection.text_factory = bytes
-            self._connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD)
-            self._connection.execute("PRAGMA trusted_schema = OFF")
-            self._tables = {name for (name,) in self.rows(_ORDINARY_TABLE)}
-        except BaseException as error:
-            self.__exit__(type(error), error, None)
-            raise
-        return self
+                database.deserialize(_image(stream))
+            database.text_factory = bytes  # So that one damaged row does not end the query.
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD)
+            database.execute("PRAGMA trusted_schema = OFF")
+            yield database
+    # An error's own text is decoded too, and may quote a damaged schema.
+    except (sqlite3.Error, UnicodeDecodeError):
+        raise InputError("the database is cut short or damaged") from None
 
-    def __exit__(self, _kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        self._connection.close()
-        # An error's own text is decoded too, and may quote a damaged schema.
-        if isinstance(error, sqlite3.Error | UnicodeDecodeError):
-            raise InputError(_DAMAGED) from None
 
-    def has_table(self, name: str) -> bool:
-        """A view does not count: reading one would run the file's own query."""
-        return name.encode() in self._tables
-
-    def rows(self, query: str) -> Iterator[Any]:
-        return self._connection.execute(query)
-
-    def text(self, query: str, *values: Any) -> bytes:
-        """The one value that the query selects. Empty where there is none."""
-        given = [v.decode("utf-8", "replace") if isinstance(v, bytes) else v for v in values]
-        try:
-            row = self._connection.execute(query, given).fetchone()
-        except UnicodeEncodeError:
-            return b""
-        return row[0] if row and isinstance(row[0], bytes) else b""
-
-    def _image(self) -> bytearray:
-        image = bytearray(self._stream.exactly(MAX_RECORD + 1))
-        if len(image) > MAX_RECORD:
-            raise InputError(
-                f"a database over {MAX_RECORD >> 20} MB is read only from a plain file: unpack it"
-            )
-        image[_JOURNAL_MODE] = b"\1\1"
-        return image
+def _image(stream: Stream) -> bytearray:
+    image = bytearray(stream.exactly(MAX_RECORD + 1))
+    if len(image) > MAX_RECORD:
+        raise InputError(
+            f"a database over {MAX_RECORD >> 20} MB is read only from a plain file: unpack it"
+        )
+    image[_JOURNAL_MODE] = b"\1\1"
+    return image
 
 
 def _uri(path: Path | None) -> str:

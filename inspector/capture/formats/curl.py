@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inspector.base.errors import InputError
 from inspector.base.json import loads
@@ -66,26 +67,25 @@ def _read_paste(source: Source, stream: Stream, collector: Collector) -> Iterato
         line, counted_to = line + text.count("\n", counted_to, start), start
         place = Place(source.name, str(line))
         try:
-            command, end = _command(text, start)
+            command = _command(text, start)
         except InputError as error:
             collector.problem(place, str(error))
             return
-        found = _COMMAND.search(text, end)
+        found = _COMMAND.search(text, command.end)
         pasted = text[start : found.start() if found else None]
         with collector.reading(place):
             call = _call(command, place)
-            call.response, call.reread = _printed(pasted[end - start :]), pasted.encode
+            call.response, call.reread = _printed(pasted[command.end - start :]), pasted.encode
             collector.add(call)
         yield
 
 
-def _command(text: str, start: int) -> tuple[_ShellCommand, int]:
+def _command(text: str, start: int) -> _ShellCommand:
     if not _FOR_CMD.match(text, start):
-        command = _split_command(text, start)
-        return command, command.end
+        return _split_command(text, start)
     end = _END_FOR_CMD.search(text, start)
     stop = end.end() if end else len(text)
-    return _split_command(_without_carets(text[start:stop]), 0), stop
+    return replace(_split_command(_without_carets(text[start:stop]), 0), end=stop)
 
 
 def _call(command: _ShellCommand, place: Place) -> Call:
@@ -143,12 +143,10 @@ def _split_command(text: str, start: int) -> _ShellCommand:
         elif word:
             words.append("".join(word))
             word = []
+        if kind == "end" and tag:
+            return _with_heredoc(words, text, piece.start(), tag)
         if kind == "end":
-            return (
-                _with_heredoc(words, text, piece.start(), tag)
-                if tag
-                else _ShellCommand(words, "", start)
-            )
+            return _ShellCommand(words, "", start)
     raise InputError(TOO_MANY_PARTS)
 
 

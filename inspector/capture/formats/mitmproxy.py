@@ -27,9 +27,7 @@ MITMPROXY = Fidelity(format="mitmproxy", headers=True)
 
 _PARTS = frozenset({"request", "response", "error"})
 _REST = "the rest of the file was not read"
-
 _LENGTH = re.compile(rb"([0-9]{1,18}):")
-
 _DAMAGED = "the flow is damaged"
 _DEEPEST = 32
 
@@ -83,7 +81,10 @@ def _next_flow(stream: Stream) -> bytes:
 
 def _call(data: bytes, place: Place) -> Call | None:
     """None for a flow that is not HTTP."""
-    flow = _parse_netstring(data, _PARTS)
+    try:
+        flow = _NetstringParser(data).value(*_bounds(data, 0, len(data)), 0, _PARTS)
+    except ValueError:
+        raise InputError(_DAMAGED) from None
     request, response = object_at(flow, "request"), object_at(flow, "response")
     if "path" not in request:
         return None
@@ -152,20 +153,15 @@ def _decoded(content: Any, headers: RawHeaders | None) -> bytes:
     return decode_content(content, content_encoding(headers)) if isinstance(content, bytes) else b""
 
 
-def _parse_netstring(data: bytes, wanted: frozenset[str]) -> Any:
-    """One typed netstring, `<length>:<bytes><tag>`. Of a dictionary, only the `wanted` members."""
-    try:
-        return _NetstringParser(data).value(*_bounds(data, 0, len(data)), 0, wanted)
-    except ValueError:
-        raise InputError(_DAMAGED) from None
-
-
 class _NetstringParser:
+    """Reads typed netstrings, `<length>:<bytes><tag>`. Damage may raise `ValueError`."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._values = 0
 
     def value(self, start: int, end: int, depth: int, wanted: frozenset[str] | None = None) -> Any:
+        """Of a dictionary, only the `wanted` members."""
         data = self._data
         tag = data[end : end + 1]
         if tag == b"]":

@@ -46,14 +46,7 @@ _TIME_KEYS = (
     *("timestamp", "time", "ts", "request_created_at", "created_at"),
     *("recordedAt", "loggedDate", "@timestamp", "_time"),
 )
-_BESIDE_A_BODY = (
-    "response",
-    "status",
-    "headers",
-    "response_headers",
-    "conversation_id",
-    *_TIME_KEYS,
-)
+_BESIDE_A_BODY = {"response", "status", "headers", "response_headers", "conversation_id"}
 _URL_KEYS = ("url", "uri", "path", "urlPath", "target_url", "request_path")
 _BETA_KEYS = ("betas", "beta", BETA)
 _AGENT_KEYS = ("user_agent", "http_user_agent")
@@ -205,7 +198,8 @@ def _bare(record: Record) -> Call:
     value, reread = record.value, record.reread
     if "response" in value or "timestamp" in value:
         # A logger put its own fields beside the body's.
-        body = {key: item for key, item in value.items() if key not in _BESIDE_A_BODY}
+        beside = _BESIDE_A_BODY.union(_TIME_KEYS)
+        body = {key: item for key, item in value.items() if key not in beside}
         return replace(envelope(record, "request"), body=body, wire=None)
     keys = file_keys(record.place.file)
     return Call(record.place, NATIVE, reread, value, time=record.time, wire=reread, keys=keys)
