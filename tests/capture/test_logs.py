@@ -126,6 +126,21 @@ def test_python_log_with_colours_and_fields_after_each_message(saved):
     assert verdicts(saved(log)) == story().expected
 
 
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "Headers({'date': 'Tue, 1 Dec', 'request-id': 'req_1'}) (client.py:7)\x1b[0m",
+        "Headers({'request-id': 'req_1', 'via': \"it's\"}, encoding='utf-8')",
+        "Headers([('vary', 'a'), ('vary', 'b'), ('request-id', 'req_1')])",
+        "Headers({'request-id': 'req_1', 'via': '1.1 goo",
+    ],
+)
+def test_python_log_keeps_a_responses_headers_whatever_follows_them(listed, saved):
+    answered = f'HTTP Response: POST /v1/messages "200 OK" {listed}\n'
+    exchange = only_exchange(saved("".join([*python_request(FIRST), answered])))
+    assert exchange.response.headers == {"request-id": "req_1"}
+
+
 def test_python_log_takes_the_error_from_a_traceback(saved):
     traceback = f"Traceback:\nanthropic.BadRequestError: Error code: 400 - {REFUSED['response']}\n"
     path = saved(as_bytes("python-log", [REFUSED]) + traceback.encode())

@@ -46,6 +46,8 @@ _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 # Strings come first, so that only an `<object at 0x...>` outside them is taken for one.
 _STRING_OR_OBJECT = re.compile(rf"""{_STRING}|<(?:[^<>\n]++|<[^<>\n]*+>)*+>|['"<].*""")
 _TO_BRACE = re.compile(rf"""(?:[^'"{{}}]++|{_STRING})*+([{{}}])""")
+# In a dictionary, or in a list of pairs where a name repeats. A logger's words may follow them.
+_HEADER = re.compile(rf"'([\w-]+)'[:,] ({_STRING})")
 _ABSENT = object()
 
 
@@ -128,8 +130,8 @@ class _PythonLog:
             self._under_way = max(self._under_way - 1, 0)
             if latest and not latest.status and (response := _RESPONSE.fullmatch(line.after)):
                 latest.status = int(response[1])
-                with suppress(InputError):
-                    latest.response_headers = header_pairs(_read_repr(response[2]))
+                pairs = _HEADER.findall(response[2])
+                latest.response_headers = [(name, quoted[1:-1]) for name, quoted in pairs]
 
     def hand_over(self) -> None:
         call, self._latest = self._latest, None
