@@ -72,3 +72,17 @@ def test_a_span_without_a_whole_request_is_never_judged(messages, saved):
 def test_other_vendors_spans_are_a_note(saved):
     other = span(1, {"gen_ai.request.model": "gpt-5", "gen_ai.provider.name": "openai"})
     assert len(verdicts(saved([otlp([*spans_of("logfire"), other])]))) == 4
+
+
+@pytest.mark.parametrize("whole", NAMES)
+def test_one_tracers_whole_calls_do_not_hide_anothers_partial_ones(whole, saved):
+    model = "claude-fable-5-2"
+    partial = [
+        otlp([span(1, {"gen_ai.request.model": model})]),
+        {"traceId": "t", "type": "GENERATION", "model": model, "input": "Hi"},
+    ]
+    found = sorted(problems(saved(partial + rows_of(whole))))
+    assert [each.split(" export ")[0] for each in found] == [
+        "capture: for 1 call, this Langfuse",
+        "capture: for 1 call, this OpenTelemetry",
+    ]
