@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import get_args
 
 from inspector.base.text import in_a_row
+from inspector.capture.formats import FORMATS
 from inspector.capture.load import from_records
 from inspector.findings.causes import Section, causes
 from inspector.fixes import library
@@ -57,6 +58,12 @@ def key_tables():
         ]
         yield f"### {title}"
         yield table(("Key", "Does", "Id"), rows)
+
+
+@part
+def format_table():
+    rows = [(f"`{each.name}`", each.reads, each.cannot_show) for each in FORMATS]
+    yield table(("`--format`", "Reads", "Cannot show"), rows)
 
 
 CAUSE_HEADINGS = {
