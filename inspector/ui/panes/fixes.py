@@ -20,7 +20,6 @@ from inspector.base.text import safe
 from inspector.capture.native_writer import masked_lines
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import Finding
-from inspector.fixes.fix import Fix
 from inspector.fixes.library import FixOrAuto
 from inspector.fixes.library.cuts import cut, cut_points
 from inspector.fixes.whatif import WhatIf
@@ -96,7 +95,7 @@ class FixesPane(Vertical, can_focus=True):
     FixesPane.-wide #choices { width: 50%; max-width: 92; }
     FixesPane.-wide #details { width: 1fr; border: none; border-left: solid $foreground 25%; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = keys.FIXES
+    BINDINGS = keys.FIXES
 
     app: "InspectorApp"
 
@@ -295,23 +294,18 @@ class FixesPane(Vertical, can_focus=True):
             self.app.say("This request passes as it is, so there is nothing to repair.")
 
     def action_cut(self) -> None:
-        verdict = self._entry.verdict(self._number)
-
-        def place(index: int | None) -> None:
-            if index is not None:
-                self._apply(cut(self._entry.captured_number(verdict.number), index))
-
+        verdict, number = (
+            self._entry.verdict(self._number),
+            self._entry.captured_number(self._number),
+        )
         if cut_points(verdict):
-            self.app.push_screen(CutDialog(verdict), place)
+            self.app.ask(CutDialog(verdict), lambda index: self._apply(cut(number, index)))
         else:
             self.app.say("This request has too few turns to cut.", "warning")
 
     def action_remove(self) -> None:
-        def remove(answer: tuple[Fix, str] | None) -> None:
-            if answer:
-                self._apply(*answer)
-
-        self.app.push_screen(TextDialog(self._entry.verdict(self._number).request), remove)
+        dialog = TextDialog(self._entry.verdict(self._number).request)
+        self.app.ask(dialog, lambda answer: self._apply(*answer))
 
     async def action_copy_code(self) -> None:
         if repair := self._details.repair:
@@ -331,10 +325,8 @@ class FixesPane(Vertical, can_focus=True):
         """The repair if one is shown, else the what-if. No file of the capture is written."""
         entry, repair = self._entry, self._details.repair
         if repair:
-            title, name = (
-                "Save the repaired body",
-                f"request-{repair.captured.number}-repaired.json",
-            )
+            title = "Save the repaired body"
+            name = f"request-{repair.captured.number}-repaired.json"
         elif self._at:
             title, name = "Save the what-if", "what-if.jsonl"
         else:
@@ -347,11 +339,10 @@ class FixesPane(Vertical, can_focus=True):
             entry.is_saved |= not repair
             self.app.announce(f"Saved {safe(str(path.absolute()))}")
 
-        def save(answer: tuple[Path, bool] | None) -> None:
-            if answer:
-                path, force = answer
-                job = partial((repair or entry.whatif).save, path, inputs=inputs, force=force)
-                self._jobs.start("save", job, lambda _: saved(path))
+        def save(answer: tuple[Path, bool]) -> None:
+            path, force = answer
+            job = partial((repair or entry.whatif).save, path, inputs=inputs, force=force)
+            self._jobs.start("save", job, lambda _: saved(path))
 
         check = partial(check_output, inputs=inputs, force=True)
-        self.app.push_screen(SaveDialog(title, name, check), save)
+        self.app.ask(SaveDialog(title, name, check), save)
