@@ -45,6 +45,8 @@ class NotApplicableError(Exception):
 
 
 class Applied(Struct, frozen=True):
+    """What a fix did."""
+
     fix: Fix
     changed: tuple[int, ...] = ()
     """The requests that it rewrote, by their numbers in the capture."""
@@ -137,12 +139,11 @@ class Part(Struct, frozen=True, eq=False, dict=True):
         """With one more fix. Raises `NotApplicableError`."""
         passes: list[Applied] = []
         obstacles: list[str] = []
-        current, steps = self, self._steps(fix)
+        current, first_steps = self, self._steps(fix)
         for stage in filter(None, (fix, fix.followed_by)):
             for _ in range(_MOST_ROUNDS if stage.repeats else 1):
-                rewrite = Rewrite(
-                    steps if current is self else current._steps(fix), current.captured
-                )
+                steps = first_steps if current is self else current._steps(fix)
+                rewrite = Rewrite(steps, current.captured)
                 stage.apply(rewrite)
                 obstacles += rewrite.obstacles
                 passes.append(Applied.of(fix, rewrite))
@@ -152,18 +153,16 @@ class Part(Struct, frozen=True, eq=False, dict=True):
         if current is self:
             raise NotApplicableError(fix, obstacles)
         self._refuse_new_faults(current, fix)
-        if fix.caution and (fix.caution_for is None or any(map(fix.caution_for, steps))):
+        if fix.caution and (fix.caution_for is None or any(map(fix.caution_for, first_steps))):
             passes.insert(0, Applied(fix, warnings=(fix.caution,)))
         return replace(current, applied=(*self.applied, _merged(*passes)))
 
     def judged(self, rewritten: Iterable[tuple[Verdict, Exchange]]) -> "Part":
-        """With these exchanges in the place of its own, each after the request it stands for."""
+        """With these exchanges in the place of its own, each with the request it stands for."""
         captured, exchanges = zip(*rewritten, strict=True)
-        capture = (
-            replace(self.original.capture, exchanges=exchanges)
-            if self.is_all
-            else Capture(exchanges)
-        )
+        capture = Capture(exchanges)
+        if self.is_all:
+            capture = replace(self.original.capture, exchanges=exchanges)
         options = self.original.analysis.options
         # Rewritten requests lose the answers that showed the account's age.
         if len(accounts := {verdict.account for verdict in captured}) == 1:

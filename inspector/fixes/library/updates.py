@@ -37,7 +37,6 @@ _FENCE = ("```", "~~~")
 _FEWEST_WORDS, _MOST_WORDS = 6, 30
 _LONGEST_OPENING = 2000
 
-
 _News = list[tuple[str, Blocks]]
 """Blocks that the model has yet to be given, each with its role."""
 
