@@ -19,7 +19,9 @@ from inspector.engine.engine import Options
 from inspector.settings import Settings, settings_path
 from inspector.ui import keys
 from inspector.ui.background import UserChoices, in_background
+from inspector.ui.dialogs import ConfirmDialog, HelpDialog
 from inspector.ui.screens.capture import CaptureScreen
+from inspector.ui.screens.picker import PickerScreen
 from inspector.ui.screens.tabbed import TabbedScreen
 from inspector.ui.theme import COLOURLESS, DARK, LIGHT, AsciiSymbols
 
@@ -86,8 +88,6 @@ class InspectorApp(App[None], inherit_bindings=False):
             self.action_pick()
 
     def action_pick(self) -> None:
-        from inspector.ui.screens.picker import PickerScreen
-
         self.push_screen(PickerScreen())
 
     def open_capture(self, path: str) -> None:
@@ -108,8 +108,6 @@ class InspectorApp(App[None], inherit_bindings=False):
 
     async def action_quit(self) -> None:
         """Asked a second time, it quits whatever is unsaved."""
-        from inspector.ui.dialogs import ConfirmDialog
-
         if isinstance(self.screen, ConfirmDialog):
             self.exit()
         else:
@@ -128,8 +126,6 @@ class InspectorApp(App[None], inherit_bindings=False):
 
     def confirm(self, question: str, meaning: str, then: Callable[[], object]) -> None:
         """`meaning` says what agreeing does."""
-        from inspector.ui.dialogs import ConfirmDialog
-
         self.ask(ConfirmDialog(question, meaning), lambda _: self.call_next(then))
 
     def ask(self, screen: Screen[T | None], then: Callable[[T], object]) -> None:
@@ -158,11 +154,8 @@ class InspectorApp(App[None], inherit_bindings=False):
         return not (in_dialog and action in ("help", "command_palette"))
 
     def action_help(self) -> None:
-        from inspector.ui.dialogs import HelpDialog
-
-        self.push_screen(
-            HelpDialog({each.binding.id for each in self.screen.active_bindings.values()})
-        )
+        active = self.screen.active_bindings.values()
+        self.push_screen(HelpDialog({each.binding.id for each in active}))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         """What the keys that apply would do, apart from moving the cursor."""
@@ -202,7 +195,7 @@ class InspectorApp(App[None], inherit_bindings=False):
         text = "\n".join(map("\t".join, lines))
         self.copy_to_clipboard(text)
         size = counted(len(utf8(text)), "byte")
-        if await in_background(lambda: _copy_natively(text)):
+        if await in_background(partial(_copy_natively, text)):
             self.say(f"Copied {size}.")
         else:
             self.say(f"Sent {size} to the terminal. If it does not paste, hold shift and drag.")

@@ -25,6 +25,7 @@ from inspector.ui.request_index import RequestIndex
 if TYPE_CHECKING:
     from inspector.capture.load import Loader
 
+T = TypeVar("T")
 
 _FIRST_ROWS_AFTER = 0.1
 _SHORTEST_REST = 0.4
@@ -37,9 +38,6 @@ _SNAPSHOT_SHARE = 0.05
 # Drawing gives the interpreter up at each system call, and waits this long to get it back.
 _SWITCH_INTERVAL = 0.0005
 _LONGEST_ERROR = 1 << 16
-
-
-T = TypeVar("T")
 
 
 def started(work: Callable[[], T]) -> Future[T]:
@@ -119,7 +117,7 @@ class BackgroundReader:
         self._snapshot_seconds = 0.0
         self._snapshot_due: float | None = None
         """Set while the last snapshot lacks requests that have been delivered as growth."""
-        self._collector = HeapFreezer()
+        self._heap = HeapFreezer()
         self._closed = False
         self._woken = Event()
 
@@ -154,7 +152,7 @@ class BackgroundReader:
 
     def _run(self) -> None:
         # Of the capture that was open before.
-        self._collector.release()
+        self._heap.release()
         try:
             # Imported late: the first frame has no need of the readers.
             from inspector.capture.load import Loader
@@ -229,7 +227,7 @@ class BackgroundReader:
             self._snapshot_seconds = monotonic() - started - judging
             lone = None if index or not complete else _error_in(self.paths)
             self._deliver(Snapshot(index, complete, choices, warning, lone))
-            self._collector.freeze(complete=complete)
+            self._heap.freeze(complete=complete)
 
     def _judge(self, capture: Capture, options: Options) -> float:
         """Only what is new, unless the options or the order have changed. Returns the seconds."""

@@ -8,7 +8,7 @@ from inspector.base.text import counted, preview, safe
 from inspector.capture.sources import STDIN
 from inspector.findings.causes import causes
 from inspector.findings.conclusion import Standing
-from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.diagnosis import Diagnosis, Inspection
 from inspector.findings.tally import Tally
 from inspector.protocol.answer import Pasted
 from inspector.render.lines import Line, Role, Span, cells
@@ -38,7 +38,8 @@ class Fact(NamedTuple):
 class CaptureState:
     def __init__(self, reader: BackgroundReader) -> None:
         self.reader = reader
-        self.captured: RequestIndex | None = None
+        self.captured = RequestIndex(Inspection(reader.choices.options).diagnosis())
+        """Empty until something has been read."""
         self.simulation: Simulation | None = None
         self.complete = False
         self.failure = ""
@@ -52,8 +53,8 @@ class CaptureState:
         self._has_grown = False
 
     @property
-    def shown(self) -> RequestIndex | None:
-        return self.simulation.index if self.simulation else self.captured
+    def shown(self) -> RequestIndex:
+        return self.simulation or self.captured
 
     @property
     def reading(self) -> bool:
@@ -65,11 +66,7 @@ class CaptureState:
 
     @property
     def rejudging(self) -> bool:
-        return self.captured is not None and self._choices != self.reader.choices
-
-    @property
-    def _is_simulated(self) -> bool:
-        return bool(self.simulation or (self.captured and self.captured.is_simulated))
+        return self._choices != self.reader.choices
 
     def hold(self, delivery: Delivery) -> bool:
         """Whether it has to wait for a what-if to end."""
@@ -90,14 +87,13 @@ class CaptureState:
         self._has_grown |= followed
         self.captured, self.complete, self._choices = new, snapshot.complete, snapshot.choices
         self.simulation, self.held, self.lone_error = None, [], snapshot.lone_error
-        if old is None or not followed:
+        if not followed:
             return []
         known = {old.verdict(number).exchange.place for number in old.trouble.breaks}
         return [n for n in new.trouble.breaks if new.verdict(n).exchange.place not in known]
 
     def grow(self, part: Diagnosis) -> tuple[list[int], bool]:
         """Returns the new breaks, and whether a known request has moved to another conversation."""
-        assert self.captured is not None, "a snapshot comes first"
         self._has_grown = True
         breaks = self.captured.trouble.breaks
         sound = [each.number for each in part.verdicts if each.number not in breaks]
@@ -113,13 +109,13 @@ class CaptureState:
             return [Span(f"Before the {counted(shown.added, 'newest request')}: ", "muted"), *line]
         if not self.complete:
             return [Span("So far: ", "muted"), *line]
-        return [Span("Simulated: ", "warning"), *line] if self._is_simulated else line
+        return [Span("Simulated: ", "warning"), *line] if shown.is_simulated else line
 
     def status_line(self, width: int) -> Line:
         facts = [Fact("reading failed", "bad")] if self.failure else list(self._activity())
         if self.lone_error:
             facts.append(Fact("an error from the API, without its request", "warning"))
-        elif self.shown is not None:
+        else:
             facts += capture_facts(self.shown, complete=self.complete)
         # A what-if has no answers of its own, and is judged by what the capture's have shown.
         facts += _judging_facts(self.captured) if self.captured else ()
@@ -134,13 +130,13 @@ class CaptureState:
         return [name, *(Span(_GAP + fact.text, fact.role) for fact in facts)]
 
     def _activity(self) -> Iterator[Fact]:
-        if self._is_simulated:
+        if self.shown.is_simulated:
             yield Fact("SIMULATED", "warning")
         if not self.complete:
             yield _progress(self.reader.progress, paused=self.reader.paused)
         elif self.rejudging:
             yield Fact("judging…", "path")
-        elif self.held and self.captured:
+        elif self.held:
             newest = self.held[-1]
             diagnosis = newest.index.diagnosis if isinstance(newest, Snapshot) else newest
             more = max(diagnosis.analysis.by_number, default=0) - len(self.captured)

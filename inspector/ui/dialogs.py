@@ -34,7 +34,6 @@ from inspector.ui.widgets import AppScreen, LineView
 if TYPE_CHECKING:
     from inspector.ui.app import InspectorApp
 
-
 T = TypeVar("T")
 
 _KEYS = 18
@@ -330,7 +329,7 @@ class _ReportDialog(SaveDialog):
     BINDINGS = keys.REPORT
 
     def __init__(self, inputs: Sequence[str]) -> None:
-        # Imported late: the picker and the prompts have no use for reports.
+        # Imported late: the first frame has no use for reports.
         from inspector.report.write import format_of
 
         def check(path: Path) -> None:

@@ -115,14 +115,15 @@ class RequestIndex:
         self.widest_cause = _widest(self.widest_cause, causes)
 
 
-class Simulation:
+class Simulation(RequestIndex):
     """A what-if beside its capture. It may have requests that the capture has not."""
 
     def __init__(self, captured: RequestIndex, diagnosis: Diagnosis, label: str) -> None:
         # Imported late: the first frame has no use for the fixes.
         from inspector.fixes.whatif import counterparts
 
-        self.captured, self.index, self.label = captured, RequestIndex(diagnosis), label
+        super().__init__(diagnosis)
+        self.captured, self.label, self.is_simulated = captured, label, True
         pairs = counterparts(captured.diagnosis, diagnosis)
         self.originals = {simulated.number: original for original, simulated in pairs}
 

@@ -4,41 +4,35 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
+from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding
 from textual.cache import LRUCache
+from textual.containers import Vertical
 from textual.geometry import Size
 from textual.message import Message
+from textual.screen import Screen
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.widget import Widget
 
-from inspector.render.lines import Line, Role, cropped, plain_text
+from inspector.render.lines import Line, Role, Span, cells, cropped, plain_text
 from inspector.ui import keys
 from inspector.ui.theme import styles_of
 
 if TYPE_CHECKING:
     from inspector.ui.app import InspectorApp
-from typing import NamedTuple, TypeVar
 
-from textual.app import ComposeResult
-from textual.await_complete import AwaitComplete
-from textual.containers import Vertical
-from textual.screen import Screen
-from textual.widget import Widget
-
-from inspector.render.lines import Span, cells
-
+T = TypeVar("T")
 LineLayout = Callable[[int], "LazyLines | Sequence[Line]"]
 """Lays lines out for a width."""
 
 _MARGIN = 2
-
-
-T = TypeVar("T")
 
 
 class LazyLines(ABC):

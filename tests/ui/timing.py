@@ -130,7 +130,7 @@ def one_more_exchange_ms(capture, more=15):
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch("inspector.ui.screens.picker.remember"),
+        patch("inspector.ui.screens.capture.remember"),
         timed(Loader, "poll"),
         timed(BackgroundReader, "_send_growth"),
         timed(BackgroundReader, "_send_snapshot"),

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import zip_longest
 from re import Pattern
 
@@ -96,13 +97,22 @@ class _DiffLines(DiffRows, LazyLines):
     """A diff's rows, which the app can also search and copy."""
 
 
+def _diff(before: Verdict, after: Verdict, wire: bool) -> Diff | None:
+    if not wire:
+        return diff_requests(before.request, after.request)
+    old, new = before.exchange.wire, after.exchange.wire
+    return diff_wire(old(), new()) if old and new else None
+
+
 class DiffPane(FoldingPane[_DiffLines]):
     BINDINGS = keys.DIFF
     CAPTURED = (*FoldingPane.CAPTURED, "plain")
 
-    against_producer = _wire = False
-    _options = DiffOptions()
-    _last: tuple[tuple[Verdict, Verdict, bool], Diff] | None = None
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self.against_producer = self._wire = False
+        self._options = DiffOptions()
+        self._diff = lru_cache(maxsize=1)(_diff)
 
     @property
     def caption(self) -> str:
@@ -133,9 +143,8 @@ class DiffPane(FoldingPane[_DiffLines]):
 
     def action_change(self, step: int) -> None:
         if self.rows and (changes := self.rows.changes[::step]):
-            self.reveal(
-                next((row for row in changes if (row - self.cursor) * step > 0), changes[0])
-            )
+            ahead = (row for row in changes if (row - self.cursor) * step > 0)
+            self.reveal(next(ahead, changes[0]))
 
     def action_wire(self) -> None:
         self._wire = not self._wire
@@ -162,18 +171,6 @@ class DiffPane(FoldingPane[_DiffLines]):
         if selection.marked and selection.marked != selection.number:
             return selection.marked, "marked"
         return selection.verdict.parent, "parent"
-
-    def _diff(self, before: Verdict, after: Verdict, wire: bool) -> Diff | None:
-        if self._last and self._last[0] == (before, after, wire):
-            return self._last[1]
-        if not wire:
-            diff = diff_requests(before.request, after.request)
-        elif before.exchange.wire and after.exchange.wire:
-            diff = diff_wire(before.exchange.wire(), after.exchange.wire())
-        else:
-            return None
-        self._last = (before, after, wire), diff
-        return diff
 
     def _nothing_to_compare(self, number: int, kind: str) -> tuple[str, str]:
         if kind == "producing request":

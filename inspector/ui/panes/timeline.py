@@ -12,7 +12,7 @@ from textual import message
 from inspector.base.json import text_at
 from inspector.base.text import counted, preview, safe
 from inspector.engine.verdict import Verdict
-from inspector.findings.finding import WORST_FIRST, Breaks
+from inspector.findings.finding import Breaks, worst_first
 from inspector.insights.cost import request_cost
 from inspector.protocol.request import Message
 from inspector.render.insights import money
@@ -24,7 +24,6 @@ from inspector.ui.request_index import RequestIndex, Simulation
 from inspector.ui.widgets import LazyLines, LineView
 
 _MARK = "◆"
-
 _CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
 # The incidental columns also make way for a turn that can be read.
 _INCIDENTAL = 12
@@ -62,18 +61,12 @@ def timeline_order(index: RequestIndex, *, grouped: bool, only_failing: bool = F
 
 
 class TimelineRows(LazyLines):
-    """With a `simulation`, `index` is its what-if, and each row also shows what was captured."""
+    """For a what-if, each row also shows what was captured."""
 
     def __init__(
-        self,
-        index: RequestIndex,
-        order: list[int],
-        width: int,
-        simulation: Simulation | None = None,
-        marked: int | None = None,
+        self, index: RequestIndex, order: list[int], width: int, marked: int | None = None
     ) -> None:
-        self._index, self._order, self._marked = index, order, marked
-        self._simulation, self._width = simulation, width
+        self._index, self._order, self._width, self._marked = index, order, width, marked
         columns, self._drawers = zip(*self._columns(), strict=True)
         self.grid = Grid(columns, width)
 
@@ -106,7 +99,7 @@ class TimelineRows(LazyLines):
         return any(map(pattern.search, texts))
 
     def _columns(self) -> Iterator[_Drawn]:
-        index, simulation = self._index, self._simulation
+        index = self._index
         yield Column("#", numeric=True, least=len(f"{_MARK}{len(index)}")), self._number
         if len(index.conversations) > 1 and self._order[:1] > [0]:
             width = max(4, len(str(len(index.conversations))))
@@ -117,19 +110,17 @@ class TimelineRows(LazyLines):
         spare, slack = (2, 0) if len(index.models) > 1 else (5, _INCIDENTAL)
         yield Column("model", least=width, spare=spare, slack=slack), _model
         yield Column("turn", least=15, widest=48, spare=1), _turn
-        if simulation:
-            yield from _verdict_columns(
-                simulation.captured, simulation.originals.get, "as captured"
-            )
+        if isinstance(index, Simulation):
+            yield from _verdict_columns(index.captured, index.originals.get, "as captured")
             yield from _verdict_columns(index, index.verdict, "what if")
         else:
             yield from _verdict_columns(index, index.verdict, "thinking", "predicted")
-        if index.has_answers and not simulation:
-            width = max(index.widest_recorded, len("recorded"))
-            yield Column("recorded", least=width), lambda v, _: [recorded(v)]
+            if index.has_answers:
+                width = max(index.widest_recorded, len("recorded"))
+                yield Column("recorded", least=width), lambda v, _: [recorded(v)]
         if width := index.widest_cause:
             yield Column("cause", least=min(width, 24), widest=width + 3, spare=3), self._causes
-        if index.has_usage and not simulation:
+        if index.has_usage and not isinstance(index, Simulation):
             heading = "cache read  written      cost"
             yield Column(heading, least=len(heading), spare=6, slack=_INCIDENTAL), self._cost
 
@@ -139,10 +130,7 @@ class TimelineRows(LazyLines):
 
     def _causes(self, verdict: Verdict, width: int) -> Line:
         made = self._index.current.made_in.get(verdict.number, ())
-        found = sorted(
-            (finding for finding in made if finding.breaks != "nothing"),
-            key=lambda finding: WORST_FIRST.index(finding.breaks),
-        )
+        found = worst_first(each for each in made if each.breaks != "nothing")
         if not found:
             return []
         more = f" +{len(found) - 1}" if len(found) > 1 else ""
@@ -277,18 +265,14 @@ class Timeline(LineView):
     class Changed(message.Message):
         """The selection, the mark or the rows."""
 
-    class Scrolled(message.Message):
-        """Other rows are in view."""
-
-    def __init__(self) -> None:
+    def __init__(self, index: RequestIndex) -> None:
         super().__init__(id="timeline")
-        self.index: RequestIndex | None = None
+        self.index = index
         self.number = 0
         """The selected request, or 0 while there is none."""
         self.marked: int | None = None
         self.steered = False
         """Whether the user has chosen a request. Until then, the first failure is selected."""
-        self._simulation: Simulation | None = None
         self._by_time = self._only_failing = self._is_grouped = False
         self._listed = 0
         """How many requests the index had when the order was last brought up to date."""
@@ -318,9 +302,9 @@ class Timeline(LineView):
         """A word for each kind of cell in view, for as many as fit."""
         top = self.scroll_offset.y
         rows = self._order[top : top + self.size.height]
-        verdicts = [self.index.verdict(n) for n in rows if n > 0] if self.index else []
-        if self._simulation:
-            verdicts += filter(None, map(self._simulation.originals.get, rows))
+        verdicts = [self.index.verdict(n) for n in rows if n > 0]
+        if isinstance(self.index, Simulation):
+            verdicts += filter(None, map(self.index.originals.get, rows))
         shown = set(b"".join(map(states, verdicts)))
         if any(each.turn and each.turn.blocks for each in verdicts):
             shown.add(CellState.NEW)
@@ -328,16 +312,11 @@ class Timeline(LineView):
         for state, word in _IN_A_WORD.items():
             if state in shown and (width := width - len(word) - 4) >= 0:
                 line += (Span(" "), GLYPHS[state], Span(f" {word} ", "muted"))
-        return (
-            [Span(_LEGEND_TITLE, "muted"), *line] if line and width >= len(_LEGEND_TITLE) else line
-        )
+        has_title = line and width >= len(_LEGEND_TITLE)
+        return [Span(_LEGEND_TITLE, "muted"), *line] if has_title else line
 
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        super().watch_scroll_y(old_value, new_value)
-        self.post_message(self.Scrolled())
-
-    def present(self, index: RequestIndex, simulation: Simulation | None) -> None:
-        old, self.index, self._simulation = self.index, index, simulation
+    def present(self, index: RequestIndex) -> None:
+        old, self.index = self.index, index
         self.marked = _same_request(old, self.marked, index)
         kept = _same_request(old, self.number, index) or min(self.number, len(index))
         self.number = kept if self.steered and kept else index.first_to_see
@@ -346,7 +325,6 @@ class Timeline(LineView):
     def grow(self, *, rearrange: bool) -> None:
         """The index has been added to. Its new requests are put in their places."""
         index = self.index
-        assert index is not None
         if not self.steered:
             self.number = index.first_to_see
         if rearrange or self._only_failing or self._is_grouped != self._should_group:
@@ -361,13 +339,12 @@ class Timeline(LineView):
 
     @property
     def _should_group(self) -> bool:
-        return not self._by_time and bool(self.index and len(self.index.conversations) > 1)
+        return not self._by_time and len(self.index.conversations) > 1
 
     def _sort_key(self, entry: int) -> tuple[int, int]:
         if entry < 0:
             return -entry, 0
-        grouped_in = self.index if self._is_grouped else None
-        return grouped_in.verdict(entry).conversation if grouped_in else 0, entry
+        return self.index.verdict(entry).conversation if self._is_grouped else 0, entry
 
     def _row_of(self, entry: int) -> int | None:
         row = bisect_left(self._order, self._sort_key(entry), key=self._sort_key)
@@ -390,14 +367,13 @@ class Timeline(LineView):
 
     def next_break(self, step: int) -> None:
         """In the order on show, and round again from the other end."""
-        breaks = self.index.trouble.breaks if self.index else set()
+        breaks = self.index.trouble.breaks
         ahead = self._order[self.cursor + 1 :] + self._order[: self.cursor]
         if number := next(filter(breaks.__contains__, ahead[::step]), None):
             self.select(number)
         else:
-            self.app.say(
-                "There is no other break." if breaks else "Nothing breaks in this capture."
-            )
+            text = "There is no other break." if breaks else "Nothing breaks in this capture."
+            self.app.say(text)
 
     def move_to(self, row: int, *, top: int | None = None) -> None:
         """A conversation's heading cannot be selected, so the cursor goes past it."""
@@ -410,7 +386,7 @@ class Timeline(LineView):
             self.post_message(self.Changed())
 
     def action_filter(self) -> None:
-        if self.index and not (self.index.trouble.first or self._only_failing):
+        if self.index and not self.index.trouble.first:
             self.app.say("No request fails.")
             return
         self._only_failing = not self._only_failing
@@ -429,10 +405,9 @@ class Timeline(LineView):
             self.app.say(f"Select another request: the Diff tab compares it with {self.marked}.")
 
     def _arrange(self) -> None:
-        if (index := self.index) is None:
-            return
-        self._only_failing &= bool(index.trouble.first)
+        self._only_failing &= bool(self.index.trouble.first)
         was_filled, self._is_grouped = bool(self._order), self._should_group
+        index = self.index
         order = timeline_order(index, grouped=self._is_grouped, only_failing=self._only_failing)
         self._order = order
         if order and self._row_of(self.number) is None:
@@ -440,7 +415,7 @@ class Timeline(LineView):
         self._show_order(was_filled=was_filled)
 
     def _show_order(self, *, was_filled: bool) -> None:
-        self._listed = len(self.index or ())
+        self._listed = len(self.index)
         # The selection keeps its place on the screen, or out of it, whatever comes in above.
         distance = self.cursor - self.scroll_offset.y
         self.cursor = (self._row_of(self.number) or 0) if self._order else 0
@@ -452,14 +427,12 @@ class Timeline(LineView):
         self.post_message(self.Changed())
 
     def _rows(self, width: int) -> TimelineRows | list[Line]:
-        if not self.index:
-            return []
-        return TimelineRows(self.index, self._order, width, self._simulation, self.marked)
+        return TimelineRows(self.index, self._order, width, self.marked) if self.index else []
 
 
-def _same_request(old: RequestIndex | None, number: int | None, new: RequestIndex) -> int | None:
+def _same_request(old: RequestIndex, number: int | None, new: RequestIndex) -> int | None:
     """A request that arrives late takes its place in send order, and renumbers those after it."""
-    if not old or not number:
+    if not number:
         return None
     place = old.verdict(number).exchange.place
     nearest_first = chain(range(number, len(new) + 1), range(min(number - 1, len(new)), 0, -1))

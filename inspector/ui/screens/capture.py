@@ -10,24 +10,31 @@ from textual.app import ComposeResult
 from textual.widget import Widget
 
 from inspector.base.text import safe
+from inspector.render.explain import pasted_lines
 from inspector.render.lines import Line, Span, cells, indented, plain_text, spaced, wrap, wrap_all
 from inspector.ui import keys
 from inspector.ui.background import BackgroundReader, Delivery, Snapshot, UserChoices, in_background
 from inspector.ui.capture_state import CaptureState
+from inspector.ui.dialogs import Prompt
 from inspector.ui.panes.details import DiffPane, RawPane, WhyPane
+from inspector.ui.panes.messages import MessagesPane
 from inspector.ui.panes.selection import Pane, Selection
 from inspector.ui.panes.timeline import Timeline
 from inspector.ui.request_index import RequestIndex, Simulation
 from inspector.ui.screens.overview import OverviewScreen, problem_lines
+from inspector.ui.screens.picker import remember
 from inspector.ui.screens.tabbed import TabbedScreen
 from inspector.ui.widgets import Bar, Item, ItemBar, KeyBar, Tabs, rule
 
 if TYPE_CHECKING:
     from inspector.ui.panes.fixes import FixesPane
-    from inspector.ui.panes.messages import MessagesPane
 
-
-_PANES: dict[str, type[Pane[Any]]] = {"why": WhyPane, "diff": DiffPane, "raw": RawPane}
+_PANES: dict[str, type[Pane[Any]]] = {
+    "why": WhyPane,
+    "diff": DiffPane,
+    "messages": MessagesPane,
+    "raw": RawPane,
+}
 _MOST_DIGITS = 12
 _ROWS_OF_BARS = 5
 _RULE_MARGINS = 6
@@ -38,16 +45,12 @@ _ROWS_BESIDE_FIXES = 3
 
 
 def _make_pane(name: str) -> Widget:
-    """Imported late, so that the first frame does not wait for tabs that are not on it."""
-    if name == "fixes":
-        from inspector.ui.panes.fixes import FixesPane
+    if name in _PANES:
+        return _PANES[name](id=name)
+    # Imported late: the first frame has no use for the fixes.
+    from inspector.ui.panes.fixes import FixesPane
 
-        return FixesPane(id=name)
-    if name == "messages":
-        from inspector.ui.panes.messages import MessagesPane
-
-        return MessagesPane(id=name)
-    return _PANES[name](id=name)
+    return FixesPane(id=name)
 
 
 class CaptureScreen(TabbedScreen[None]):
@@ -59,13 +62,11 @@ class CaptureScreen(TabbedScreen[None]):
     AUTO_FOCUS = "Timeline"
 
     def __init__(self, paths: Sequence[str], format: str | None, choices: UserChoices) -> None:
-        deliver, fail = (
-            partial(self.call_later, self._take_in),
-            partial(self.call_later, self._fail),
-        )
+        deliver = partial(self.call_later, self._take_in)
+        fail = partial(self.call_later, self._fail)
         reader = BackgroundReader(paths, format, choices, deliver, fail)
         super().__init__(CaptureState(reader), Tabs(keys.TABS, _make_pane))
-        self.timeline = Timeline().add_class("timeline")
+        self.timeline = Timeline(self.state.shown).add_class("timeline")
         self._summary = Bar(self._summary_rows, classes="timeline")
         self._summary.styles.height = 0
         self._rule = ItemBar(self._timeline_rule, classes="timeline")
@@ -77,6 +78,7 @@ class CaptureScreen(TabbedScreen[None]):
         yield from (self.tabs, KeyBar())
 
     def on_mount(self) -> None:
+        self.watch(self.timeline, "scroll_y", self._refresh_legend, init=False)
         # The first frame does not have to share the interpreter with the reader.
         self.call_after_refresh(self.state.reader.start)
 
@@ -104,16 +106,15 @@ class CaptureScreen(TabbedScreen[None]):
         self._announce_breaks(state.accept(snapshot))
         self._present()
         if state.captured and not had_requests:
-            from inspector.ui.screens.picker import remember
-
             remember(state.reader.paths)
         if state.captured and not was_complete:
             self._greet(state.captured)
 
     def _announce_breaks(self, breaks: list[int]) -> None:
-        if breaks and (captured := self.state.captured):
+        if breaks:
             first, key = min(breaks), self.app.key_for("next_break")
-            causes = (each.cause for each in captured.current.findings_at(first) if each.is_break)
+            found = self.state.captured.current.findings_at(first)
+            causes = (each.cause for each in found if each.is_break)
             more = f", and {len(breaks) - 1:,} more after it" if len(breaks) > 1 else ""
             news = f"A break in request {first}: {next(causes, 'see the Why tab')}{more}."
             self.app.announce(f"{news} Press {key} for breaks.", "error")
@@ -136,10 +137,9 @@ class CaptureScreen(TabbedScreen[None]):
     @work(exclusive=True, group="simulation")
     async def on_fixes_pane_simulated(self, event: "FixesPane.Simulated") -> None:
         state, captured = self.state, self.state.captured
-        if event.diagnosis and captured:
-            simulation = await in_background(
-                partial(Simulation, captured, event.diagnosis, event.label)
-            )
+        if event.diagnosis:
+            simulate = partial(Simulation, captured, event.diagnosis, event.label)
+            simulation = await in_background(simulate)
             if state.captured is captured:
                 state.simulation = simulation
         else:
@@ -151,11 +151,9 @@ class CaptureScreen(TabbedScreen[None]):
         self._present()
 
     def _present(self) -> None:
-        state = self.state
-        if (shown := state.shown) is not None:
-            self.timeline.present(shown, state.simulation)
+        self.timeline.present(self.state.shown)
         # Without a timeline, the tab has the screen and the focus.
-        if (is_empty := not (shown or state.reading)) != self.has_class("-empty"):
+        if (is_empty := not (self.state.shown or self.state.reading)) != self.has_class("-empty"):
             self.set_class(is_empty, "-empty")
             self.set_focus(self.tabs.pane if is_empty else self.timeline)
         self._update_screens()
@@ -173,37 +171,31 @@ class CaptureScreen(TabbedScreen[None]):
         self._fit()
 
     def update_pane(self) -> None:
-        pane, shown, captured = self.tabs.pane, self.state.shown, self.state.captured
-        if not isinstance(pane, Pane):
-            if shown and self.selected > len(shown.diagnosis.verdicts):
-                self.state.reader.hurry()
-            elif captured:
-                fixes = cast("FixesPane", pane)
-                fixes.inputs = list(self.state.reader.paths)
-                fixes.show(captured.diagnosis, self.selected)
-        elif shown:
+        pane, shown = self.tabs.pane, self.state.shown
+        if isinstance(pane, Pane) and shown:
             revision = shown.revisions.get(shown.verdict(self.selected).conversation, 0)
             pane.present(Selection(shown, self.selected, self.timeline.marked, revision))
-        elif self.state.lone_error and captured is not None:
-            from inspector.render.explain import pasted_lines
+        elif isinstance(pane, Pane):
+            pane.explain(partial(wrap_all, self._why_nothing()))
+        elif self.selected > len(shown.diagnosis.verdicts):
+            self.state.reader.hurry()
+        elif shown:
+            fixes = cast("FixesPane", pane)
+            fixes.inputs = list(self.state.reader.paths)
+            fixes.show(self.state.captured.diagnosis, self.selected)
 
-            lines = pasted_lines(self.state.lone_error, captured.diagnosis.analysis.options.catalog)
-            pane.explain(partial(wrap_all, lines))
-        else:
-            problems = [] if shown is None else problem_lines(shown.diagnosis.capture)
-            pane.explain(
-                partial(wrap_all, [[], *spaced([problems, [[Span(self._why_nothing())]]])])
-            )
-
-    def _why_nothing(self) -> str:
+    def _why_nothing(self) -> list[Line]:
         state, key_for = self.state, self.app.key_for
+        if state.lone_error:
+            return pasted_lines(state.lone_error, state.reader.choices.options.catalog)
         if state.reading:
-            return f"Reading. Rows appear as they are read, and {key_for('back')} stops."
-        if state.stopped:
-            return f"Stopped before the first request. {key_for('resume')} reads on."
-        return state.failure or (
-            f"{key_for('open')} opens another capture. If this one grows, its requests show here."
-        )
+            advice = f"Reading. Rows appear as they are read, and {key_for('back')} stops."
+        elif state.stopped:
+            advice = f"Stopped before the first request. {key_for('resume')} reads on."
+        else:
+            other = f"{key_for('open')} opens another capture."
+            advice = state.failure or f"{other} If this one grows, its requests show here."
+        return [[], *spaced([problem_lines(state.captured.diagnosis.capture), [[Span(advice)]]])]
 
     def _summary_rows(self, width: int) -> list[Line]:
         line = self.state.summary_line()
@@ -218,7 +210,7 @@ class CaptureScreen(TabbedScreen[None]):
         items = [Item(title, "timeline"), Item(self.timeline.legend(room), "app.help")]
         return rule(items, caption, width, focused=self.timeline.has_focus)
 
-    def on_timeline_scrolled(self) -> None:
+    def _refresh_legend(self) -> None:
         self._rule.refresh()
 
     def on_timeline_changed(self) -> None:
@@ -277,6 +269,7 @@ class CaptureScreen(TabbedScreen[None]):
             self.action_switch_pane()
 
     async def action_tab(self, name: str) -> None:
+        # A pane that is still hidden could not scroll to its first row.
         self.remove_class("-zoom-timeline")
         await super().action_tab(name)
 
@@ -293,9 +286,7 @@ class CaptureScreen(TabbedScreen[None]):
         await self.show_tab(event.tab)
 
     async def action_ask_number(self) -> None:
-        from inspector.ui.dialogs import Prompt
-
-        count = len(self.state.shown or ())
+        count = len(self.state.shown)
 
         def go(text: str) -> None:
             digits = text.removeprefix("#").replace(",", "")
@@ -309,7 +300,7 @@ class CaptureScreen(TabbedScreen[None]):
     async def show_content(self, number: int, pattern: Pattern[str]) -> None:
         self.go_to(number)
         await self.show_tab("messages")
-        cast("MessagesPane", self.tabs.pane).show_last_match(pattern)
+        self.query_one(MessagesPane).show_last_match(pattern)
 
     def action_break(self, step: int) -> None:
         self.timeline.next_break(step)
@@ -320,7 +311,7 @@ class CaptureScreen(TabbedScreen[None]):
     async def action_diff_producer(self) -> None:
         was_shown = self.tabs.pane.id == "diff"
         await self.show_tab("diff")
-        diff = cast("DiffPane", self.tabs.pane)
+        diff = self.query_one(DiffPane)
         diff.against_producer = not (was_shown and diff.against_producer)
         diff.start_over()
 
@@ -341,9 +332,8 @@ class CaptureScreen(TabbedScreen[None]):
 
     @property
     def closing_quits(self) -> bool:
-        return not (
-            self._zoomed or self._is_in_tab or self._overview_is_home or self.app.has_picker
-        )
+        goes_back = self._zoomed or self._is_in_tab or self._overview_is_home
+        return not (goes_back or self.app.has_picker)
 
     def action_back(self) -> None:
         if not (self.end_search() or self.stop_reading()):

@@ -13,6 +13,8 @@ from inspector.insights.triage import find_requests
 from inspector.protocol.answer import read_pasted
 from inspector.ui.background import in_background
 from inspector.ui.capture_state import CaptureState
+from inspector.ui.dialogs import ModelDialog, Prompt, offer_report
+from inspector.ui.panes.messages import find_content
 from inspector.ui.widgets import AppScreen, Bar, LineView, Tabs
 
 T = TypeVar("T")
@@ -121,8 +123,6 @@ class TabbedScreen(AppScreen[T]):
         self._rejudge(behavior=_after(self._options.behavior, "error", "drop_block"))
 
     def action_model(self) -> None:
-        from inspector.ui.dialogs import ModelDialog
-
         self.app.ask(ModelDialog(self._options), lambda model: self._rejudge(model=model or None))
 
     def _rejudge(self, **changes: object) -> None:
@@ -133,21 +133,17 @@ class TabbedScreen(AppScreen[T]):
         self.app.unless_unsaved(rejudge)
 
     def action_report(self) -> None:
-        from inspector.ui.dialogs import offer_report
-
         if not self.state.complete:
             self.app.say("A report needs the whole capture, and part of it is unread.", "warning")
-        elif (captured := self.state.captured) and captured.added:
+        elif self.state.captured.added:
             self.state.reader.hurry()
             self.app.say("The newest requests are being summed up. Try again in a moment.")
-        elif captured:
-            offer_report(self.app, captured.diagnosis, self.state.reader.paths)
+        else:
+            offer_report(self.app, self.state.captured.diagnosis, self.state.reader.paths)
 
     # Search
 
     async def action_search(self) -> None:
-        from inspector.ui.dialogs import Prompt
-
         hint = "Text, a request id, a message id or a pasted error"
         await Prompt("Search", hint, self._search).open_on(self)
 
@@ -188,9 +184,7 @@ class TabbedScreen(AppScreen[T]):
         self._has_matched = True
 
     async def _find_request(self, text: str, step: int) -> bool:
-        if not (shown := self.state.shown):
-            return False
-        find = partial(find_requests, shown.diagnosis, text, numbers=text[:1] == "#")
+        find = partial(find_requests, self.state.shown.diagnosis, text, numbers=text[:1] == "#")
         if numbers := [match.request for match in await in_background(find)][::step]:
             number = next((n for n in numbers if (n - self.selected) * step > 0), numbers[0])
             among = f", one of {len(numbers):,} that fit" if len(numbers) > 1 else ""
@@ -199,23 +193,20 @@ class TabbedScreen(AppScreen[T]):
         return bool(numbers)
 
     async def _find_content(self, pattern: re.Pattern[str], step: int) -> bool:
-        from inspector.ui.panes.messages import find_content
-
-        if shown := self.state.shown:
-            start = self.selected + step * self._has_matched if self.selected else 1
-            if number := await in_background(partial(find_content, shown, pattern, start, step)):
-                await self.show_content(number, pattern)
-                return True
-        return False
+        start = self.selected + step * self._has_matched if self.selected else 1
+        find = partial(find_content, self.state.shown, pattern, start, step)
+        if number := await in_background(find):
+            await self.show_content(number, pattern)
+        return bool(number)
 
     def _offer_as_answer(self, text: str) -> None:
         """A 400 that fits no request may be the answer that the capture lacks."""
         state, number = self.state, self.selected
-        captured = state.captured if state.complete and not state.simulation else None
+        can_take_it = number and state.complete and not state.simulation
         fits_none = "No request here is known or predicted to get that error."
         if read_pasted(text).error.kind == "other":
             self.app.say(f"No match for: {preview(text, 40)}", "warning")
-        elif number and captured and not captured.verdict(number).exchange.reply:
+        elif can_take_it and not state.captured.verdict(number).exchange.reply:
             agree = partial(state.reader.change_choices, error=text, refused=number)
             self.app.confirm(
                 f"{fits_none} Was it the answer to request {number}?", "says yes", agree
