@@ -1,7 +1,4 @@
-"""What a format is given, what it hands back, and how that becomes an exchange.
-
-Record → (a format's reader) → Call → (Builder) → Exchange
-"""
+"""The `Record` that a format is given, the `Call` it finds, and the `Exchange` built of that."""
 
 import re
 from collections.abc import Callable, Hashable
@@ -197,6 +194,7 @@ class Builder:
         self._translated = cache(lambda message: pool.message(translate_message(message.value)))
 
     def body(self, call: Call) -> Any:
+        """The request as JSON, which may be anything. Raises `InputError` if it is not JSON."""
         body = unwrapped_body(call.body)
         if isinstance(body, dict):
             return body
@@ -307,9 +305,8 @@ def noting_masked_thinking(exchange: Exchange) -> Exchange:
     if _MASKED_THINKING not in texts or not exchange.fidelity.thinking_text:
         return exchange
     limits = (*exchange.fidelity.limits, _MASKED_LIMIT)
-    return replace(
-        exchange, fidelity=replace(exchange.fidelity, thinking_text=False, limits=limits)
-    )
+    fidelity = replace(exchange.fidelity, thinking_text=False, limits=limits)
+    return replace(exchange, fidelity=fidelity)
 
 
 def _may_cut(call: Call) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from io import BytesIO, RawIOBase
+from io import BytesIO
 from math import inf
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import msgspec
 
 from inspector.base.errors import InputError
 from inspector.base.json import MAX_NESTING, TOO_DEEP
-from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, TooBig
+from inspector.capture.streams import CHUNK, MAX_RECORD, RECORD_TOO_BIG, Stream, TooBig
 
 # Joined files leave byte-order marks between records, and JSON text sequences a separator.
 _BLANKS = re.compile(rb"[ \t\r\n\x1e]*(?:\xef\xbb\xbf[ \t\r\n]*)?")
@@ -23,6 +23,7 @@ _QUOTE, _NEWLINE = b'"\n'
 _FIRST_KEY = re.compile(rb'\{\s{0,80}"[^"]{0,80}"')
 _BETWEEN = re.compile(rb"[,\s]*")
 _GUESSES = 8
+_SMALLEST_CHUNK = 16 << 10
 _LONGEST_INDENT = 256
 _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -36,8 +37,10 @@ class Cut(InputError):
 class Cursor:
     """`buffer[start:end]` is read and not yet consumed. Lengths count from `start`."""
 
-    def __init__(self, stream: RawIOBase | BytesIO, offset: int = 0, line: int = 1) -> None:
+    def __init__(self, stream: Stream, offset: int = 0, line: int = 1) -> None:
         self._stream = stream
+        # Clearing a whole `CHUNK` of memory takes longer than reading a small file.
+        self._chunk = max(len(stream.head) or CHUNK, _SMALLEST_CHUNK)
         self.buffer = bytearray()
         self.start = self.end = 0
         self.offset = offset
@@ -49,13 +52,13 @@ class Cursor:
         pending = self.end - self.start
         if pending > MAX_RECORD:
             raise TooBig(RECORD_TOO_BIG)
-        if len(self.buffer) < pending + CHUNK:
-            self.buffer += bytes(pending + CHUNK - len(self.buffer))
+        if len(self.buffer) < pending + self._chunk:
+            self.buffer += bytes(pending + self._chunk - len(self.buffer))
         with memoryview(self.buffer) as view:
             if self.start:
                 view[:pending] = view[self.start : self.end]
             self.start, self.end = 0, pending
-            self.end += self._stream.readinto(view[pending : pending + CHUNK]) or 0
+            self.end += self._stream.readinto(view[pending : pending + self._chunk]) or 0
         return self.end > pending
 
     def peek(self, count: int) -> bytes:
@@ -229,7 +232,7 @@ def _check_syntax(buffer: bytearray, start: int, stop: int) -> None:
 
 def member_bytes(data: bytes, key: str) -> bytes:
     """The exact bytes of the value under this key."""
-    cursor = Cursor(BytesIO(data))
+    cursor = Cursor(Stream(BytesIO(data).readinto))
     if not cursor.enter(key.encode()):
         raise InputError("the request's bytes cannot be found in its record")
     return cursor.peek(cursor.value_length())

@@ -75,6 +75,7 @@ class JsonRecords:
         self._is_pasted = False
 
     def read(self, stream: Stream) -> Iterator[None]:
+        """From `offset` on, yielding after each record."""
         cursor = Cursor(stream, self.offset, self._line)
         self.cut, self._is_pasted = None, stream.is_pasted
         if not self.offset and _OPENS_HAR.match(stream.head):
@@ -140,7 +141,7 @@ class JsonRecords:
         if first == b"]" and self._entries is not None:
             self._leave_har(cursor)
         elif first == b"{" or (first == b'"' and cursor.peek(2) == b'"{'):
-            self._record(cursor)
+            self._object(cursor)
         elif self._in_array and first in (b",", b"]"):
             self._in_array = first == b","
             cursor.advance(1)
@@ -155,7 +156,7 @@ class JsonRecords:
         else:
             self._text(cursor)
 
-    def _record(self, cursor: Cursor) -> None:
+    def _object(self, cursor: Cursor) -> None:
         if self._entries is not None:
             self._entries += 1
         by_line = self._by_line or self._could_be_by_line(cursor)

@@ -11,6 +11,7 @@ from inspector.base.json import loads
 from inspector.capture import skim
 from inspector.capture.cursor import Cursor
 from inspector.capture.skim import Skimmer, message_values
+from inspector.capture.streams import Stream
 from inspector.protocol.pool import Pool
 from tests.cli.running import checked
 from tests.synthetic import random_session
@@ -139,7 +140,7 @@ def test_repeated_history_is_not_parsed_again(monkeypatch):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_quick_way_to_a_values_end_agrees_with_the_careful_one(seed):
     values = list(records(seed))
-    cursor = Cursor(io.BytesIO(b" ,\n".join(values)))
+    cursor = Cursor(Stream(io.BytesIO(b" ,\n".join(values)).readinto))
     for value in values:
         assert cursor.value_length() == cursor._balanced_length() == len(value)
         cursor.advance(len(value) + 3)

@@ -1,1 +1,1 @@
-"""What travels over HTTP, whoever recorded it: routes, encodings, streams and errors."""
+"""What travels over HTTP, whoever recorded it: routes, bodies, and Bedrock's own schema."""

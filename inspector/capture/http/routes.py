@@ -124,10 +124,9 @@ def is_other_vendors_model(model: str) -> bool:
 
 def is_messages_request(body: JsonObject, response: Any) -> bool:
     """For a call whose URL is masked, missing or a gateway's own."""
-    messages = body.get("messages")
-    if not isinstance(messages, (list, tuple)):
+    if not isinstance(body.get("messages"), (list, tuple)):
         return False
-    ends = objects_in(message_values(messages[:1]) + message_values(messages[-2:]))
+    ends = objects_in(message_values(body["messages"][:1] + body["messages"][-2:]))
     model, roles = text_at(body, "model"), [each.get("role") for each in ends]
     if not any(roles):
         return "model" in body and not is_other_vendors_model(model)
