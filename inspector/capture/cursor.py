@@ -45,10 +45,14 @@ class Cursor:
         self.start = self.end = 0
         self.offset = offset
         self.line = line
+        self.failure: InputError | None = None
+        """Why the input ended early. It is the file's fault, and not that of the value ahead."""
         self._longest = 0
 
     def fill(self) -> bool:
         """Read more. False at the end of the input."""
+        if self.failure:
+            return False
         pending = self.end - self.start
         if pending > MAX_RECORD:
             raise TooBig(RECORD_TOO_BIG)
@@ -58,7 +62,10 @@ class Cursor:
             if self.start:
                 view[:pending] = view[self.start : self.end]
             self.start, self.end = 0, pending
-            self.end += self._stream.readinto(view[pending : pending + self._chunk]) or 0
+            try:
+                self.end += self._stream.readinto(view[pending : pending + self._chunk])
+            except InputError as error:
+                self.failure = error
         return self.end > pending
 
     def peek(self, count: int) -> bytes:

@@ -233,6 +233,16 @@ def test_a_cut_gzip_file_loads_up_to_the_cut(saved):
     assert "capture: the compressed data is cut short or damaged" in map(str, capture.problems)
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("in_array", [False, True])
+def test_a_cut_in_the_compression_is_not_blamed_on_a_whole_record(indent, in_array, saved):
+    values = [story().records] if in_array else story().records
+    text = "\n".join(json.dumps(value, indent=indent) for value in values)
+    path = saved(gzip.compress(text.encode())[:-6])
+    assert problems(path) == ["capture: the compressed data is cut short or damaged"]
+    assert len(load([path]).exchanges) == len(story().records)
+
+
 @pytest.mark.parametrize("name", COMPRESSIONS)
 def test_other_compressions_whole_and_cut(name, saved):
     packed = COMPRESSIONS[name](as_bytes("native", story().records))
