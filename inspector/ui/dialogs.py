@@ -354,10 +354,9 @@ def offer_report(app: "InspectorApp", diagnosis: Diagnosis, inputs: Sequence[str
     async def write(path: Path, force: bool) -> None:
         app.announce("Writing the report, which tries the fixes…")
         choices = ReportOptions(content=dialog.content)
+        job = partial(write_report, diagnosis, path, choices, inputs=inputs, force=force)
         try:
-            await in_background(
-                partial(write_report, diagnosis, path, choices, inputs=inputs, force=force)
-            )
+            await in_background(job)
         except Exception as error:
             app.announce(reason(error), "error")
         else:

@@ -212,9 +212,7 @@ def check_keymap(keymap: Mapping[str, str]) -> None:
             raise InputError(f"keys.{id}: no action has this id.{close}")
         for key in chosen.split(","):
             modifiers, name = _parts(key)
-            named = (
-                len(name) == 1 or name in {each.value for each in Keys} or key_to_character(name)
-            )
+            named = len(name) == 1 or name in list(Keys) or key_to_character(name)
             if not (named and _MODIFIERS.issuperset(modifiers)):
                 raise InputError(f"keys.{id}: {key!r} is no key. Write as in 'x,ctrl+x,f2,comma'")
 
