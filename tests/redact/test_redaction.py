@@ -155,11 +155,10 @@ def test_no_stand_in_comes_twice_from_two_runs():
 
 
 def test_a_deployment_goes_by_the_model_that_it_is_like():
-    records = json.loads(
-        edited_system().jsonl().splitlines()[0].replace("claude-fable-5-1", "acme")
-    )
-    text = lines_of(diagnosed([records], catalog=Catalog({"acme": {"like": "claude-fable-5-1"}})))
-    assert "acme" not in text
+    name = "zulu"  # No random stand-in holds these letters.
+    record = json.loads(edited_system().jsonl().splitlines()[0].replace("claude-fable-5-1", name))
+    text = lines_of(diagnosed([record], catalog=Catalog({name: {"like": "claude-fable-5-1"}})))
+    assert name not in text
     assert "claude-fable-5-1" in text
 
 
