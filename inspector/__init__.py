@@ -19,7 +19,7 @@ __all__ = [
     "check",
     "rehearse",
 ]
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 
 def __getattr__(name: str) -> Any:

@@ -268,7 +268,7 @@ def _offers(exchange: Exchange) -> list[Hashable]:
     links: list[Hashable] = []
     if response and (reply := response.reply):
         links = [_signed(each.signature, reply) for each in reply.thoughts if each.signature]
-    has_turn = exchange.endpoint != "count_tokens" and not request.params.get("compaction")
+    has_turn = exchange.endpoint != "count_tokens" and not request.asks_for_summary
     if not links and request.messages and has_turn:
         links += _reach(exchange, len(request.messages) - 1) or _opening(exchange)
     if response and "thread" in request.params and (reply_id := text_at(response.body, "id")):

@@ -173,7 +173,7 @@ def _ranking_lines(
         refusal = [Span(f"Does not apply. {ranked.why_not}", "muted")]
         said.append((ranked.fix, refusal if ranked.why_not else score_sentences(ranked)))
     if cure := ranking.untried_cure:
-        lead = "The lasting cure, which this capture is too short to try."
+        lead = "The lasting fix, which this capture is too short to try."
         said.append((cure.fix, [Span(f"{lead} {cure.fix.summary}")]))
     body: list[Line] = []
     for fix, line in said:

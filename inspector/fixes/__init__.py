@@ -8,4 +8,6 @@ score           what rewritten requests keep, and what that does for each findin
 whatif          a session with fixes applied and judged again: simulated, and never sent
 ranking         the fixes for one finding, each tried as a what-if and sorted by its score
 repair          one request, rewritten with its real signatures so that it can be sent
+
+A cure, which users know as a lasting fix, removes a cause. The other fixes give up thinking.
 """

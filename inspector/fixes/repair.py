@@ -297,7 +297,7 @@ class _Candidate(Struct, frozen=True):
         verdict = self.verdict
         base = self.engine.verdict(verdict.baseline) if verdict.baseline else None
         # Nothing can be appended to a request for a summary.
-        if base is None or not base.whole or verdict.request.params.get("compaction"):
+        if base is None or not base.whole or verdict.request.asks_for_summary:
             return None
         rewrite = Rewrite([Step(base), Step(verdict, base)], [base, verdict])
         (_restore_everything if everything else _restore_additions)(rewrite)

@@ -117,7 +117,7 @@ def _best_fix(fix: BestFix) -> Line:
     lead = f"The best fix, as tried on {trial}: "
     conditions = (*(f"Needs the beta value {beta}." for beta in fix.betas), *fix.warnings)
     return [
-        Span(lead if fix.is_tried else "The cure, which this capture is too short to try: "),
+        Span(lead if fix.is_tried else "The lasting fix, which this capture is too short to try: "),
         Span(fix.title, "title"),
         Span(" ("),
         Span(fix.name, "path"),

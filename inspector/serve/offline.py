@@ -195,7 +195,7 @@ class OfflineApi(Service):
 
     def _reply(self, verdict: Verdict, stamp: str, tokens: int) -> JsonObject:
         """`content`, `stop_reason` and `usage`, with a compaction first where one is due."""
-        on_demand = bool(verdict.request.params.get("compaction"))
+        on_demand = verdict.request.asks_for_summary
         strategy = _due_compaction(verdict, tokens)
         content, iterations = [], []
         if on_demand or strategy:

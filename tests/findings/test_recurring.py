@@ -202,7 +202,7 @@ def test_a_block_that_changed_type():
     content[0] = {"type": "redacted_thinking", "data": content[0]["signature"]}
     finding = only(with_next(session))
     assert "another type, redacted_thinking" in finding.headline
-    assert "drop_block does not cure" in general_advice(finding)
+    assert "drop_block does not help" in general_advice(finding)
 
 
 @pytest.mark.parametrize(("platform", "offered"), [("claude", True), ("bedrock", False)])

@@ -81,7 +81,7 @@ FORMATS = (
         "claude-code",
         "claude_code.TRANSCRIPT_READER",
         "Transcripts from version 2.1.300 on",
-        "A reply that was changed before its first replay",
+        "A reply that was changed before it was first sent back",
         keys=("type sessionId", "type leafUuid", "type messageId snapshot"),
         keys_are_common=True,
     ),

@@ -262,7 +262,7 @@ def _summarise_tail(draft: Draft, cut: range, newest: int) -> None:
 SUMMARY_ONLY = Fix(
     name="summary-only",
     title="Send the summary only",
-    summary="Summarise the newest turns as well, and replay none of them.",
+    summary="Summarise the newest turns as well, and send none of them back.",
     apply=_summary_only,
     nothing_to_do=_NO_CUT,
     caution="The newest turns, their results and system messages survive only as summarised.",

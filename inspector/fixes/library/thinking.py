@@ -115,7 +115,7 @@ def _continues_a_pause(draft: Draft, index: int) -> bool:
 REPLAY_VERBATIM = Fix(
     name="replay-verbatim",
     title="Send replies back as received",
-    summary="Store each reply's whole content and replay it unchanged: every block, in order, "
+    summary="Store each reply's whole content and send it back unchanged: every block, in order, "
     "also thinking with no text.",
     apply=replay_verbatim,
     nothing_to_do="Every reply that could verify is sent back as the capture shows it.",

@@ -178,7 +178,7 @@ class Offer:
         if ranked.helps:
             details = partial(self._preview, fix, ranked)
             return Choice(fix.title, details, score_line(ranked), fix=fix)
-        remark, why = "The cure; not tried", "This capture is too short to try it."
+        remark, why = "Lasting fix; not tried", "This capture is too short to try it."
         if ranked.is_blocked:
             remark, why = "Cannot be used here", ranked.why_not
         lines = [[Span(why, "warning")], [Span(fix.summary)]]

@@ -213,7 +213,7 @@ def turn_summary(verdict: Verdict, *, brief: bool = False) -> str:
     """
     if verdict.exchange.endpoint == "count_tokens":
         return "count tokens"
-    if verdict.request.params.get("compaction"):
+    if verdict.request.asks_for_summary:
         return "compact"
     newest = next((m for m in reversed(verdict.request.messages) if m.role != "system"), None)
     withheld = verdict.exchange.fidelity.redacted
