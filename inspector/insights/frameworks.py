@@ -65,6 +65,8 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Any program may hold what `source` matches, so the name of a bare SDK outweighs it."""
     by_default: bool = False
     """It is on even where no code names it."""
+    needs_source: bool = False
+    """The client does not point to it, since the framework is also a gateway for other programs."""
     cures: tuple[str, ...] = ()
     """Best first."""
     no_cure: str = ""
@@ -85,8 +87,6 @@ class Framework(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fiel
     """A pattern for the product's name in `Exchange.client`."""
     anonymous: bool = False
     """It sends the name of the Anthropic SDK, and none of its own."""
-    gateway: bool = False
-    """It also sends its name for other programs, so that name points to none of its features."""
     imports: str
     """A pattern for code that imports it."""
     note: str = ""
@@ -173,7 +173,7 @@ def recipe_matches(finding: Finding) -> list[RecipeMatch]:
             if recipe.common_code and not is_likely:
                 continue
             if _fits(recipe, finding) and (not is_legible or _left_its_mark(recipe, finding)):
-                points = (is_named and not framework.gateway) or (recipe.own_words and is_likely)
+                points = (is_named and not recipe.needs_source) or (recipe.own_words and is_likely)
                 recipe_match = RecipeMatch(
                     framework,
                     recipe,

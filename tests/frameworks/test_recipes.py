@@ -72,7 +72,7 @@ def test_the_stock_feature_loses_thinking_and_is_named(name, key):
         )
 
     is_client = re.match(framework.client, result.requests[0].client)
-    if recipe.own_words or (is_client and not framework.gateway):
+    if recipe.own_words or (is_client and not recipe.needs_source):
         assert is_named(), str(result)
     assert is_named("--source", program(module, scenario)), str(result)
 

@@ -102,10 +102,8 @@ def test_a_frameworks_own_words_tell_where_the_client_does_not(client):
         (BARE_SDK, cleared),
         (BARE_SDK, window),
         (BARE_SDK, summarised),
-        (BARE_SDK, lambda: summarised("Summary of earlier conversation (compacted):")),
         (BARE_SDK, own_clock),
         ("litellm/1.115.1", window),
-        ("litellm/1.115.1", never_sent_back),
         (LANGCHAIN, lambda: cleared("[output omitted]")),
         ("langchainjs-anthropic/1.3.0", cleared),
         ("langchainjs-anthropic/1.3.0", summarised),
@@ -130,6 +128,7 @@ def test_a_mark_counts_only_where_the_edit_changed_it():
 
 
 def test_thinking_that_is_never_sent_is_told_from_thinking_that_is_stripped_later():
+    assert feature("litellm/1.115.1", never_sent_back()) == ("completion()", False)
     assert feature("llama-index/0.14.26", never_sent_back()) == ("Anthropic class", False)
     assert feature("llama-index/0.14.26", Session().turns(3).strip_thinking(1).turns(1)) is None
 
@@ -141,6 +140,8 @@ def agno_clock():
 
 def test_a_framework_that_sends_no_name_is_told_by_its_exact_words():
     assert feature(BARE_SDK, agno_clock()) == ("add_datetime_to_context", False)
+    opening = "Summary of earlier conversation (compacted):"
+    assert feature(BARE_SDK, summarised(opening)) == ("Compaction", False)
 
 
 def test_a_cure_that_the_model_lacks_gives_way_to_the_next_or_to_the_general_advice():
