@@ -1,4 +1,5 @@
 import re
+import tomllib
 from typing import get_args
 
 import msgspec
@@ -10,15 +11,20 @@ from inspector.protocol.causes import Cause
 from tests.shared import ROOT
 
 
-def test_every_cause_has_a_row():
-    assert set(causes()) == set(Cause)
+def test_every_cause_has_a_member_and_a_table():
+    tables = set(tomllib.loads((ROOT / "inspector/findings/causes.toml").read_text("utf-8")))
+    members = set(Cause)
+    assert tables <= members, f"add {tables - members} to Cause, in protocol/causes.py"
+    assert members <= tables, f"give {members - tables} a table in findings/causes.toml"
+    assert set(causes()) == members
 
 
 def test_every_cause_is_named_by_code_that_can_find_it():
     paths = (ROOT / "inspector").glob("*/*.py")
     finders = (path for path in paths if path.parent.name in ("protocol", "engine", "findings"))
     code = "".join(path.read_text("utf-8") for path in finders)
-    assert set(re.findall(r"\bCause\.([A-Z_]+)", code)) == set(Cause.__members__)
+    unfound = set(Cause.__members__) - set(re.findall(r"\bCause\.([A-Z_]+)", code))
+    assert not unfound, f"no code finds {unfound}: an edit gets its cause in findings/edits.py"
 
 
 def test_every_habit_idiom_and_section_is_in_use():

@@ -92,6 +92,8 @@ def test_no_part_of_a_built_in_model_is_missing(model_id):
     for key in ("reads", "read_by", "not_read_by"):
         assert set(table.get(key, ())) <= families, f"{key} names no family"
     if found.family not in ("legacy", "mythos-preview"):
+        # Unset, it is false, and no block made by this model could ever fail.
+        assert table.keys() & {"like", "checks_prefix"}, "it needs `like`, or `checks_prefix`"
         assert CATALOG.reads(found, model("opus-4-8")) is not None, "its family needs `reads`"
         assert found.price, "it needs `price`"
         assert found.refused_thinking, "it needs `refused_thinking`"
