@@ -17,7 +17,7 @@ from inspector.engine.blocks import is_masked
 from inspector.findings.causes import causes
 from inspector.findings.looks import VOLATILE
 from inspector.protocol.answer import ApiError, read_error
-from inspector.protocol.models import Catalog, Model, built_in_catalog
+from inspector.protocol.models import Catalog, built_in_catalog, canonical_id
 from inspector.protocol.normal import BILLING_BLOCK
 
 _VERSION = r"(?:(?:^|-)20\d\d-[01]\d-[0-3]\d|_20\d\d[01]\d[0-3]\d)\Z"
@@ -173,10 +173,10 @@ def _undated(value: str) -> str:
     return re.sub(_VERSION, "", value, flags=re.ASCII)
 
 
-def is_public(model: Model) -> bool:
-    """Settings can list a deployment, under a name that its owner chose."""
-    listed = built_in_catalog().find(model.id).listed
-    return listed or bool(re.fullmatch(_CLAUDE_MODEL, model.id, re.ASCII))
+def is_public(model_id: str) -> bool:
+    """All of it must be: settings can list a deployment, whose name may well hold its model's."""
+    listed = any(model_id == each.id for each in built_in_catalog().listed())
+    return listed or bool(re.fullmatch(_CLAUDE_MODEL, model_id, re.ASCII))
 
 
 def redact_error(text: str) -> str:
@@ -264,12 +264,14 @@ class Pseudonyms:
     def _model(self, spelling: str) -> str:
         """The id alone: an ARN names an account."""
         model = self._catalog.find(spelling)
-        if is_public(model):
+        if is_public(model.id):
             return model.id
         # One that settings declare to be `like` another goes by the name of that other.
         for public in built_in_catalog().listed():
             if astuple(replace(model, id=public.id)) == astuple(public):
                 return public.id
+        if is_public(named := canonical_id(model.id)):
+            return named
         words = re.findall(r"o\d|[a-z]+", model.id.lower()) if model.other_vendor else []
         vendors = [f"{word}-" for word in words if self._catalog.find(word).other_vendor]
         return "".join(vendors[:1]) + self.word(model.id)

@@ -52,10 +52,8 @@ class Gate:
         """The name of a file, a model, a client or the like."""
         if self.content:
             return (safe(key)[self._folder :] or safe(key)) if by == "file" else preview(key)
-        catalog = self._diagnosis.analysis.options.catalog
-        is_ours = by != "file" and key in _OUR_OWN_KEYS
-        if is_ours or (by == "model" and is_public(catalog.find(key))):
-            return safe(key)
+        if (by != "file" and key in _OUR_OWN_KEYS) or (by == "model" and is_public(key)):
+            return key
         return f"{by} {self._numbers(by)[key]}"
 
     def place(self, place: Place) -> str:

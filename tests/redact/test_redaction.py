@@ -154,11 +154,19 @@ def test_no_stand_in_comes_twice_from_two_runs():
     assert first.isdisjoint(second)
 
 
-def test_a_deployment_goes_by_the_model_that_it_is_like():
-    name = "zulu"  # No random stand-in holds these letters.
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("zulu", {}),
+        ("zulu-claude-fable-5-1", {}),
+        ("arn:aws:bedrock:zulu/us.anthropic.claude-fable-5-1-v1:0", {"default_effort": "low"}),
+    ],
+)
+def test_a_deployment_goes_by_the_model_that_it_is_like(name, fields):
     record = json.loads(edited_system().jsonl().splitlines()[0].replace("claude-fable-5-1", name))
-    text = lines_of(diagnosed([record], catalog=Catalog({name: {"like": "claude-fable-5-1"}})))
-    assert name not in text
+    catalog = Catalog({name: {"like": "claude-fable-5-1", **fields}})
+    text = lines_of(diagnosed([record], catalog=catalog))
+    assert "zulu" not in text  # No random stand-in holds these letters.
     assert "claude-fable-5-1" in text
 
 

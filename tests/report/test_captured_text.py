@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from inspector.capture.load import from_records
 from inspector.findings.diagnosis import diagnose
 from inspector.findings.tally import Dimension
+from inspector.protocol.models import Catalog
 from inspector.render.lines import Span
 from inspector.render.tables import Column, Table
 from inspector.report.facts import Facts, Standing
@@ -134,6 +135,16 @@ def test_without_content_no_group_is_named_by_the_capture(by, tmp_path):
     for report in reports(diagnosis, by=by, content=False):
         assert "Requests fail only on model 1" in report
         assert MARKER.lower() not in report.lower()
+
+
+@pytest.mark.parametrize("name", [MARKER, f"{MARKER}-claude-fable-5-1"])
+def test_without_content_a_deployment_from_the_settings_is_not_named(name):
+    catalog = Catalog({name: {"like": "claude-fable-5-1"}})
+    diagnosis = diagnosed(edited_system(), catalog=catalog, model=name)
+    assert all(MARKER in report for report in reports(diagnosis, by="model"))
+    for report in reports(diagnosis, by="model", content=False):
+        assert "as if sent to model 1" in report
+        assert MARKER not in report
 
 
 def test_without_content_the_sections_get_nothing_that_they_could_quote():
