@@ -106,7 +106,7 @@ def _is_late_result(call: str, messages: Sequence[Message], index: int) -> bool:
     for earlier in range(index - 1, -1, -1):
         message = messages[earlier]
         if call in message.answers:
-            results = [block for block in message.blocks if block.get("tool_use_id") == call]
+            results = [block for block in message.blocks if text_at(block, "tool_use_id") == call]
             return results[-1].get("status") == "running"
     # A summary may stand for the call, and then only a status shows that it was left open.
     blocks = messages[index].blocks

@@ -117,6 +117,14 @@ def test_a_running_call_takes_results_until_one_is_final():
         assert [fault.cause for fault in faults(last(session))] == expected
 
 
+@pytest.mark.parametrize("fields", [{}, {"tool_use_id": None}, {"tool_use_id": 7}])
+def test_results_that_name_no_call_are_a_fault(fields):
+    session = Session().turns(1)
+    stray = user({"type": "tool_result", "content": "Done.", **fields})
+    session.records[0]["request"]["messages"] += [stray, stray]
+    assert {fault.cause for fault in faults(last(session))} == {"tool_round_split"}
+
+
 def test_a_running_result_needs_the_wait_tool():
     session, _ = started([tool("read_file")])
     assert session.records[-1]["status"] == 400
