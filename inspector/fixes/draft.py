@@ -256,7 +256,7 @@ class Draft:
     def change(self, index: int, change: BlockChange) -> None:
         self.update(index, changes=(*self.patch(index).changes, change))
 
-    def drop(self, indices: range) -> None:
+    def drop(self, indices: Iterable[int]) -> None:
         for index in indices:
             self.put(index, Patch(dropped=True))
 

@@ -108,7 +108,7 @@ class Part(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def troubled(self) -> list["Part"]:
         """Each conversation that has a finding or a failure, with those that it draws on."""
-        group = _groups(self.verdicts)
+        group = _groups(self.verdicts, self.diagnosis)
         # A failure that only an answer shows leaves no mark on a rewritten request.
         pairs = zip(self.verdicts, self.captured, strict=True)
         failing = (now for now, then in pairs if now.fails or (then is not now and then.fails))
@@ -185,13 +185,19 @@ class Part(Struct, frozen=True, eq=False, dict=True):
         # A fix may add requests, but removes none. The last for a captured one is its own.
         before, now = (dict(zip(p.captured, p.verdicts, strict=True)) for p in (self, after))
         for captured, verdict in now.items():
-            if verdict.faults and not before[captured].faults:
-                reason = safe(verdict.faults[0].reason)
+            if (reason := _fault_of(verdict)) and not _fault_of(before[captured]):
                 refusal = f"The API would refuse request {captured.number}: {reason}."
                 raise NotApplicableError(fix, [refusal])
 
 
-def _groups(verdicts: Sequence[Verdict]) -> dict[int, int]:
+def _fault_of(verdict: Verdict) -> str:
+    # A request for a summary holds only old turns, and a fix may have taken them all out.
+    if not verdict.request.messages:
+        return "it would have no messages left"
+    return safe(verdict.faults[0].reason) if verdict.faults else ""
+
+
+def _groups(verdicts: Sequence[Verdict], diagnosis: Diagnosis) -> dict[int, int]:
     """By conversation, the first of those that it shares a request, a block or a summary with."""
     conversations = {verdict.number: verdict.conversation for verdict in verdicts}
     earlier = {conversation: conversation for conversation in sorted(conversations.values())}
@@ -203,7 +209,11 @@ def _groups(verdicts: Sequence[Verdict]) -> dict[int, int]:
 
     for verdict in verdicts:
         summary, block = verdict.setting.summary, verdict.last_link
-        for source in (verdict.parent, summary and summary.request, block and block.origin):
+        sources = [verdict.parent, summary and summary.request, block and block.origin]
+        # Without its answer, a request for a summary may be tied to that only after a fix.
+        if verdict.request.asks_for_summary and (base := step_of(verdict, diagnosis.verdicts).base):
+            sources.append(base.number)
+        for source in sources:
             if source and conversations.get(source, verdict.conversation) != verdict.conversation:
                 low, high = sorted((first(conversations[source]), first(verdict.conversation)))
                 earlier[high] = low

@@ -60,7 +60,8 @@ def add_to_a_reply(session, rng):
 OWN = (add_rule, move_rule, correct_result, add_to_a_message, insert_note, add_to_a_reply)
 ALL_EDITS = {k: v for k, v in EDITS.items() if k != "change_system"} | {e.__name__: e for e in OWN}
 LOST = Fates(Fate.REFUSED_BEFORE, *FAILING.members)
-SEEDS = range(40)
+# With lost lines, a cut is met at a threshold; with bare bodies, a summary is tied only by a fix.
+SEEDS = (*range(40), 3126, 3386, 3075)
 captures = pytest.mark.parametrize(
     ("seed", "damage"), [(seed, ("whole", "late", "gaps", "bare")[seed % 4]) for seed in SEEDS]
 )
@@ -123,6 +124,15 @@ def missing_lines(wanted, sent):
     return missing
 
 
+def as_read(verdict):
+    """At a threshold the server summarises first, and the model goes on from that summary."""
+    body, reply = verdict.request.body(), verdict.exchange.reply
+    if reply and reply.summary:
+        summary = {"role": "assistant", "content": reply.blocks[:1]}
+        return body, body | {"messages": [summary]}
+    return (body,)
+
+
 def signatures(body):
     return set(map(referee.signature_of, referee.thinking_in(body)))
 
@@ -142,19 +152,38 @@ def test_a_default_repair_that_exits_0_is_accepted_and_says_all_that_was_said(se
             assert len(done.removed()) == len(signatures(wanted) - signatures(body))
 
 
+def lines_lost(whatif, bodies):
+    """By captured request."""
+    rewritten = dict(zip(whatif.whole.captured, whatif.whole.verdicts, strict=True))
+    return {
+        then.number: missing
+        for (then, now), wanted in zip(rewritten.items(), bodies, strict=True)
+        if "compaction" not in wanted
+        if (missing := set.intersection(*(missing_lines(wanted, body) for body in as_read(now))))
+    }
+
+
 @captures
 def test_after_auto_every_line_reaches_the_model_under_its_heading(seed, damage):
     _, bodies, diagnosis = captured(seed, damage)
     whatif = applied(diagnosis, "auto")
     assert whatif.passes
-    for verdict, wanted in zip(
-        dict(zip(whatif.whole.captured, whatif.whole.verdicts, strict=True)).values(),
-        bodies,
-        strict=True,
-    ):
-        assert not verdict.fails
-        if "compaction" not in wanted:
-            assert not missing_lines(wanted, verdict.request.body()), verdict.number
+    assert not any(verdict.fails for verdict in whatif.whole.verdicts)
+    assert not lines_lost(whatif, bodies)
+
+
+@pytest.mark.parametrize(
+    ("seed", "damage"),
+    [
+        pytest.param(5008, "whole", id="a note is put in ahead of the summary"),
+        pytest.param(5030, "whole", id="an edit comes with the summary's first replay"),
+        pytest.param(5221, "gaps", id="the reply to the cut is not in the capture"),
+    ],
+)
+def test_a_summary_at_a_threshold_hides_nothing_from_a_request_that_is_answered(seed, damage):
+    _, bodies, diagnosis = captured(seed, damage)
+    lost = lines_lost(applied(diagnosis, "compact-at-threshold"), bodies)
+    assert not [number for number in lost if diagnosis.analysis.verdict(number).turn]
 
 
 @captures

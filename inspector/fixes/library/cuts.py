@@ -42,12 +42,12 @@ def _stand_in_summary(draft: Draft, stop: int) -> JsonObject:
 
 
 def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) -> list[Edit]:
-    """First passes on what the client changed in messages that a summary has replaced."""
+    """First passes on what the client changed or added among messages that a summary has replaced."""
     hidden = [
         edit
         for edit in own_edits(draft.step)
-        if edit.kind == "changed" and edit.come and not (edit.is_trim or edit.reminders)
-        if draft.patch(edit.after.start).dropped
+        if edit.kind in ("changed", "inserted") and edit.come
+        if draft.patch(edit.after.start).dropped and not (edit.is_trim or edit.reminders)
     ]
     cuts = [edit for edit in fix.edits_in(draft.step) if edit.kind == "cut"]
     changes_a_result = any("tool_use_id" in block for cut in cuts for block in cut.come)
@@ -171,28 +171,47 @@ if (summary.content.some((block) => block.type === "compaction" && block.content
 
 def _compact_at_threshold(rewrite: Rewrite) -> None:
     cutting = {step.verdict.conversation for step in rewrite.steps if step.cuts}
+    # The requests in which the client's own summary is undone, and the server's is yet to come.
+    owing: set[int] = set()
     appender = Appender(rewrite)
     for draft in rewrite:
-        base, reply_at = draft.base, draft.step.reply_at
+        base, reply_at, opening = draft.base, draft.step.reply_at, None
+        if base and reply_at is not None and (opening := base.reply_change):
+            draft.update(reply_at, note=THRESHOLD_EDIT)
+        start = _drop_summarised(draft)
         cuts = _cuts_to_undo(rewrite, draft, appender, COMPACT_AT_THRESHOLD)
         if draft.verdict.conversation not in cutting:
             continue
+        if opening and not draft.patch(start).note:
+            opening = None  # The client's own history has taken the summary's place.
         is_able = rewrite.can_use(draft, Feature.THRESHOLD_COMPACTION)
         for cut in reversed(cuts if is_able else ()):
             draft.undo(cut)
-        if base and base.reply_change and reply_at is not None:
-            draft.change(reply_at, base.reply_change)
-            # The API ignores what precedes a summary, and without it the history stays bounded.
-            draft.drop(range(reply_at))
-            draft.update(reply_at, before=(), note=THRESHOLD_EDIT)
+        if opening:
+            draft.change(start, opening)
+            draft.drop(range(start))
+            draft.update(start, before=(), note=THRESHOLD_EDIT)
         if not is_able:
             continue
         add_context_edit(draft, THRESHOLD_EDIT, betas.THRESHOLD_COMPACTION)
+        if _has_own_summary(cuts) or (base and base.number in owing and not opening):
+            owing.add(draft.number)
         # A window that slides on every turn is summarised once it has passed the last summary.
-        is_summarised = THRESHOLD_EDIT in draft.notes()
-        if cuts and draft.verdict.turn and (_has_own_summary(cuts) or not is_summarised):
+        is_due = draft.number in owing or (cuts and THRESHOLD_EDIT not in draft.notes())
+        if is_due and draft.verdict.turn:
             draft.reply_change = _opening_with(_stand_in_summary(draft, len(draft.messages)))
             rewrite.stand_ins.append("the summary that opens a reply where the client used to cut")
+
+
+def _drop_summarised(draft: Draft) -> int:
+    """Gives the index of the turn that the newest summary opens, or 0.
+
+    The API ignores what precedes that turn, and without it the history stays bounded.
+    """
+    patches = enumerate(draft.patches)
+    start = max((at for at, each in patches if each and each.note == THRESHOLD_EDIT), default=0)
+    draft.drop(at for at in range(start) if not draft.patch(at).dropped)
+    return start
 
 
 def _opening_with(summary: JsonObject) -> BlockChange:
