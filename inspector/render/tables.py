@@ -113,7 +113,7 @@ def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
     for name, differs_at in zip(ordered, map(max, pairwise(shared)), strict=True):
         head, start = width // 4, differs_at - width // 6
         # Otherwise it lies in one of the ends that `shortened` keeps.
-        if len(name) > width and width // 2 - 2 < differs_at < len(name) - width // 2 + 2:
+        if cells(name) > width and width // 2 - 2 < differs_at < len(name) - width // 2 + 2:
             rest, room = name[max(start, head) :], width - head - 1
             text = f"{name[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}"
             fitted[name] = shortened(text, width)

@@ -39,3 +39,9 @@ def test_a_narrow_table_keeps_names_apart_and_counts_what_it_cuts():
     assert first != second
     assert len(first) <= 50
     assert first.rstrip().endswith("system_rerendered +2")
+
+
+def test_a_name_that_fits_stays_whole_though_its_accents_take_no_cell():
+    names = [f"re\u0301sume\u0301-e\u0301te\u0301-{n}-prive\u0301.jsonl" for n in (1, 2)]
+    _, *rows = table_lines([Column("file", flexible=True)], [[Span(name)] for name in names])
+    assert list(map(plain_text, rows)) == names
