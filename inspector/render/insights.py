@@ -22,7 +22,7 @@ from inspector.insights.readiness import CheckState, Readiness
 from inspector.insights.triage import CauseGroup, Group
 from inspector.render.findings import severity
 from inspector.render.lines import Line, Role, Span
-from inspector.render.tables import Column, Table
+from inspector.render.tables import Cell, Column, Listing, Table
 
 ESTIMATES = "≈ marks an estimate, from recorded usage and list prices."
 ENFORCED_TITLE = "On a model that always enforces"
@@ -50,7 +50,7 @@ GROUP_COLUMNS = (
     Column("requests", numeric=True, spare=5),
     Column("failing", numeric=True, spare=3),
     Column("blocks failed", numeric=True, spare=2),
-    Column("causes", listing=True),
+    Column("causes"),
 )
 _SPEND = (
     Column("answers", numeric=True, spare=3),
@@ -187,7 +187,7 @@ def cause_table(groups: Sequence[CauseGroup]) -> Table:
     return Table(columns, rows)
 
 
-def group_cells(group: Group) -> list[Span]:
+def group_cells(group: Group) -> list[Cell]:
     """Under `GROUP_COLUMNS`."""
     worst = Span(group.outcome, _OUTCOME_ROLES[group.outcome])
     if not group.verdicts:
@@ -202,7 +202,7 @@ def group_cells(group: Group) -> list[Span]:
     if group.problems and group.verdicts:
         remarks.append(counted(group.problems, "unreadable record"))
     counts = (len(group.verdicts), group.failing, group.lost_blocks)
-    return [worst, *map(_count, counts), Span(", ".join(remarks))]
+    return [worst, *map(_count, counts), Listing(remarks)]
 
 
 def _spend_cells(spent: Spend) -> list[Span]:

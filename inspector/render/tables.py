@@ -1,12 +1,12 @@
 """Lays tables out in the cells of a terminal, for the commands, reports and the app."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from inspector.base.sequences import shared_prefix
-from inspector.render.lines import Line, Span, cells, cropped, plain_text
+from inspector.render.lines import Line, Role, Span, cells, cropped, plain_text
 
 _GAP = Span("  ")
 _NARROWEST = 22
@@ -19,8 +19,6 @@ class Column(NamedTuple):
     """Aligned to the right."""
     flexible: bool = False
     """Its text may be shortened."""
-    listing: bool = False
-    """It holds names and commas, and is shortened by whole names."""
     spare: int = 0
     """Where there is no room, columns go, the highest first. 0 stays."""
     slack: int = 0
@@ -30,9 +28,30 @@ class Column(NamedTuple):
     widest: int = 0
 
 
+class Listing(NamedTuple):
+    """A cell that is shortened by whole names."""
+
+    names: Sequence[str]
+    role: Role = "plain"
+
+    @property
+    def text(self) -> str:
+        return ", ".join(self.names)
+
+    def within(self, width: int) -> str:
+        """As many as fit, and a count of the rest."""
+        text, count = self.text, len(self.names)
+        while cells(text) > width and (count := count - 1) > 0:
+            text = f"{', '.join(self.names[:count])} +{len(self.names) - count}"
+        return shortened(text, width)
+
+
+Cell = Span | Listing
+
+
 class Table(NamedTuple):
     columns: Sequence[Column]
-    rows: Sequence[Sequence[Span]]
+    rows: Sequence[Sequence[Cell]]
 
 
 class Grid:
@@ -66,34 +85,30 @@ class Grid:
 
 
 def table_lines(
-    columns: Sequence[Column | str], rows: Sequence[Sequence[Span]], width: int | None = None
+    columns: Sequence[Column | str], rows: Sequence[Sequence[Cell]], width: int | None = None
 ) -> list[Line]:
     """A line of headings, then one for each row. With `width`, columns give way to fit it."""
     specs = [Column(each) if isinstance(each, str) else each for each in columns]
-    table = [[Span(each.heading, "muted") for each in specs], *rows]
-    texts = [{row[at].text for row in table} for at in range(len(specs))]
-    specs = [_measured(*each, width) for each in zip(specs, texts, strict=True)]
+    table: list[Sequence[Cell]] = [[Span(each.heading, "muted") for each in specs], *rows]
+    down = list(zip(*table, strict=True))
+    specs = [_measured(*each, width) for each in zip(specs, down, strict=True)]
     grid = Grid(specs, sys.maxsize if width is None else width - len(_GAP.text))
-    fitted = {at: _fitted(specs[at], texts[at], size) for at, size in grid.widths.items()}
-
-    def line(row: Sequence[Span]) -> Line:
-        return grid.row(lambda at, _: [Span(fitted[at][row[at].text], row[at].role)])
-
-    return list(map(line, table))
+    fitted = {at: _fitted(down[at], size) for at, size in grid.widths.items()}
+    return [grid.row(lambda at, _: [next(fitted[at])]) for _ in table]
 
 
-def _measured(column: Column, texts: set[str], width: int | None) -> Column:
-    widest = max(map(cells, texts))
+def _measured(column: Column, held: Sequence[Cell], width: int | None) -> Column:
+    widest = max(cells(each.text) for each in held)
     if column.flexible and width is None:
         widest = min(widest, _WIDEST)
-    least = min(widest, _NARROWEST) if column.flexible or column.listing else widest
-    return column._replace(least=least, widest=widest)
+    shrinks = column.flexible or any(isinstance(each, Listing) for each in held)
+    return column._replace(least=min(widest, _NARROWEST) if shrinks else widest, widest=widest)
 
 
-def _fitted(column: Column, texts: set[str], width: int) -> dict[str, str]:
-    if column.listing:
-        return {text: shortened(_fewer(text.split(", "), width), width) for text in texts}
-    return told_apart(texts, width) if column.flexible else {text: text for text in texts}
+def _fitted(held: Sequence[Cell], width: int) -> Iterator[Span]:
+    names = told_apart((each.text for each in held if isinstance(each, Span)), width)
+    for each in held:
+        yield Span(names[each.text] if isinstance(each, Span) else each.within(width), each.role)
 
 
 def shortened(name: str, width: int) -> str:
@@ -120,12 +135,3 @@ def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
         else:
             fitted[name] = shortened(name, width)
     return fitted
-
-
-def _fewer(names: list[str], width: int) -> str:
-    """As many as fit, and a count of the rest."""
-    for count in range(len(names), 0, -1):
-        text = ", ".join(names[:count]) + (f" +{len(names) - count}" if names[count:] else "")
-        if len(text) <= width:
-            break
-    return text

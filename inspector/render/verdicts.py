@@ -183,8 +183,8 @@ class SurvivalMap:
     def __len__(self) -> int:
         return len(self._columns)
 
-    def row(self, verdict: Verdict, width: int) -> Line:
-        """At most `width` cells. With more blocks than that, neighbours share a cell."""
+    def cells(self, verdict: Verdict, width: int) -> bytes:
+        """At most `width` states. With more blocks than that, neighbours share a cell."""
         columns, count = self._columns, len(self._columns)
         width = min(width, count)
         cells = bytearray(width)
@@ -195,9 +195,12 @@ class SurvivalMap:
                 cell = column * width // count
                 if state > cells[cell]:
                     cells[cell] = state
+        return bytes(cells)
+
+    def row(self, verdict: Verdict, width: int) -> Line:
         return [
             Span(GLYPHS[state].text * len(list(run)), GLYPHS[state].role)
-            for state, run in groupby(cells)
+            for state, run in groupby(self.cells(verdict, width))
         ]
 
 

@@ -185,6 +185,7 @@ class Map(Struct, frozen=True, kw_only=True):
     blocks: int
     rows: list[MapRow]
     legend: list[tuple[Span, str]]
+    """Of the states that the rows show."""
     has_disagreement: bool
 
 

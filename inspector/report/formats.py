@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from inspector.base.text import counted
 from inspector.render.lines import Excerpt, Line, Role, Span, plain_text
-from inspector.render.tables import Table, table_lines
+from inspector.render.tables import Cell, Table, table_lines
 from inspector.report.facts import Code, Map
 
 TITLE = "Preserved thinking report"
@@ -63,7 +63,7 @@ def _markdown_part(part: Part) -> str:
             return "\n".join(f"- {_markdown_block(line)}" for line in lines)
         case Table(columns, rows):
             # A bar ends a cell even inside code, so a cell shows a look-alike for it.
-            cells = ([_markdown_span(t.replace("|", "¦"), role) for t, role in r] for r in rows)
+            cells = ([_markdown_span(c.text.replace("|", "¦"), c.role) for c in r] for r in rows)
             ruled = [[column.heading for column in columns], ["---"] * len(columns), *cells]
             return "\n".join(f"| {' | '.join(row)} |" for row in ruled)
         case Excerpt(lead=lead, trail=trail):
@@ -180,7 +180,7 @@ def _html_line(line: Line) -> str:
     return "".join(map(_html_span, line))
 
 
-def _html_span(span: Span) -> str:
+def _html_span(span: Cell) -> str:
     text = escape(span.text, quote=False)
     if not text or span.role == "plain":
         return text

@@ -344,7 +344,7 @@ class Gatherer:
             return None
         members = _conversation(self._diagnosis, worst.conversation)
         columns = verdicts.SurvivalMap(members)
-        rows, previous = [], -1
+        rows, drawn, previous = [], set[int](), -1
         for index in _mapped(self._diagnosis, members):
             verdict = members[index]
             made = self._diagnosis.made_in.get(verdict.number, ())
@@ -357,13 +357,16 @@ class Gatherer:
                 skipped=index - previous - 1,
             )
             rows.append(row)
+            drawn.update(columns.cells(verdict, facts.MOST_MAP_CELLS))
             previous = index
         return facts.Map(
             start=self._gate.place(members[0].exchange.place),
             requests=len(members),
             blocks=len(columns),
             rows=rows,
-            legend=[(verdicts.GLYPHS[state], text) for state, text in verdicts.MEANINGS.items()],
+            legend=[
+                (verdicts.GLYPHS[s], text) for s, text in verdicts.MEANINGS.items() if s in drawn
+            ],
             has_disagreement=any(each.agrees is False for each in members),
         )
 

@@ -43,8 +43,8 @@ _NOW = {
 }
 
 
-def reply(facts: ReplyFacts) -> list[Line]:
-    """Paragraphs, each opening with its label."""
+def reply(facts: ReplyFacts) -> dict[str, list[str]]:
+    """The sentences of each paragraph, by its label."""
     blamed = [facts.blamed] if facts.blamed else []
     for most, asides, with_repair in _LENGTHS:
         named = facts.culprits[:most]
@@ -54,14 +54,17 @@ def reply(facts: ReplyFacts) -> list[Line]:
             "What to do now": [*_now(facts), *(_repair(facts) if with_repair else ())],
             "The lasting fix": _numbered([each.advice for each in named or blamed]),
         }
-        lines = [
-            [Span(f"{label}:", "title"), Span(f" {' '.join(filter(None, sentences))}")]
-            for label, sentences in parts.items()
-            if sentences
-        ]
-        if sum(len(plain_text(line).split()) for line in lines) <= _MOST_WORDS:
+        if sum(len(plain_text(line).split()) for line in reply_lines(parts)) <= _MOST_WORDS:
             break
-    return lines
+    return parts
+
+
+def reply_lines(paragraphs: dict[str, list[str]]) -> list[Line]:
+    return [
+        [Span(f"{label}:", "title"), Span(f" {' '.join(filter(None, sentences))}")]
+        for label, sentences in paragraphs.items()
+        if sentences
+    ]
 
 
 def reply_code(facts: ReplyFacts) -> list[Code]:

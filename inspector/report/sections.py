@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.base.text import counted, in_a_row
-from inspector.render.lines import Line, Span, more_lines, plain_text
+from inspector.render.lines import Line, Span, more_lines
 from inspector.report.facts import (
     MOST_MAP_CELLS,
     BestFix,
@@ -17,7 +17,7 @@ from inspector.report.facts import (
     Shown,
 )
 from inspector.report.formats import TITLE, Heading, Items, Part, Reply
-from inspector.report.reply import reply
+from inspector.report.reply import reply, reply_lines
 
 _LIMITS = (
     "Whatever changes a request after the point of capture, such as a gateway, is not seen.",
@@ -27,9 +27,9 @@ _LIMITS = (
 
 def all_sections(facts: Facts) -> Iterator[Part]:
     answer = reply(facts.reply)
-    yield from (Heading(1, [Span(TITLE)]), Reply(answer, facts.tone))
+    yield from (Heading(1, [Span(TITLE)]), Reply(reply_lines(answer), facts.tone))
     sections = {
-        "Result": _result(facts, said=" ".join(map(plain_text, answer))),
+        "Result": _result(facts, said=set().union(*answer.values())),
         "Causes": _causes(facts.causes),
         "Repair": _repair(facts.reply.repair),
         "What the API answered": _answers(facts),
@@ -59,7 +59,7 @@ def _request(cited: Cited, more: str = "") -> Line:
     return [Span(name, "title"), Span(f" ({cited.where})", "muted")]
 
 
-def _result(facts: Facts, said: str) -> Iterator[Part]:
+def _result(facts: Facts, said: set[str]) -> Iterator[Part]:
     yield _aside(" · ".join(facts.scope))
     if unsaid := [[Span(each)] for each in facts.conclusion if each not in said]:
         yield Items(unsaid)
@@ -189,11 +189,9 @@ def _comparison(comparison: Comparison) -> Iterator[Part]:
 def _map(survival: Map | None) -> Iterator[Part]:
     if not survival:
         return
-    drawn = {span.text[0] for row in survival.rows for span in row.cells}
     legend = [Span("A row is a request, and a column a thinking block.")]
     for glyph, meaning in survival.legend:
-        if glyph.text in drawn:
-            legend += (Span(" "), glyph, Span(f"\N{NO-BREAK SPACE}{meaning}."))
+        legend += (Span(" "), glyph, Span(f"\N{NO-BREAK SPACE}{meaning}."))
     if survival.has_disagreement:
         legend.append(Span(" ≠ marks an answer that is not as predicted."))
     shared = ", several to a cell" if survival.blocks > MOST_MAP_CELLS else ""

@@ -13,7 +13,7 @@ from inspector.findings.tally import Dimension
 from inspector.render.lines import plain_text
 from inspector.report.formats import markdown, page
 from inspector.report.gather import Gatherer
-from inspector.report.reply import reply, reply_code
+from inspector.report.reply import reply, reply_code, reply_lines
 from inspector.report.sections import all_sections
 
 ReportFormat = Literal["markdown", "html", "text"]
@@ -53,7 +53,7 @@ def render_report(
     if not choices.only_reply:
         return write(all_sections(gatherer.whole(choices.by)))
     facts = gatherer.reply()
-    lines, code = reply(facts), reply_code(facts)
+    lines, code = reply_lines(reply(facts)), reply_code(facts)
     if form == "text":
         return "\n\n".join((*map(plain_text, lines), *(each.text for each in code))) + "\n"
     return write((*lines, *code))

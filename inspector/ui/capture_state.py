@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from inspector.base.text import counted, preview, safe
 from inspector.capture.sources import STDIN
 from inspector.findings.causes import causes
 from inspector.findings.conclusion import Standing
 from inspector.findings.diagnosis import Diagnosis, Inspection
-from inspector.findings.tally import Tally
+from inspector.findings.tally import Split, Tally
 from inspector.protocol.answer import Pasted
 from inspector.render.lines import Line, Role, Span, cells
 from inspector.render.tables import shortened
@@ -198,8 +198,12 @@ def what_happened(index: RequestIndex) -> Line:
         among = f". The worst of {len(worst):,} causes" if worst[1:] else ""
         what += f"{among}: {causes()[worst[0].cause].title}"
     sentences = [_THE_RULE] if worst and worst[0].breaks == "thinking" else []
-    sentences += [split.sentence()] if split and split.by != "file" else []
+    sentences += [split.sentence()] if is_worth_saying_first(split) else []
     return [Span(f"{what}.", "bad"), Span("".join(f" {each}" for each in sentences))]
+
+
+def is_worth_saying_first(split: Split | None) -> TypeGuard[Split]:
+    return split is not None and split.by != "file"
 
 
 def _what_fails(counts: Tally) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from inspector.render.lines import Span, cells, plain_text
-from inspector.render.tables import Column, Grid, table_lines
+from inspector.render.tables import Column, Grid, Listing, table_lines
 
 COLUMNS = [
     Column("#", numeric=True, least=3),
@@ -32,13 +32,22 @@ def test_a_row_is_aligned_in_cells_and_draws_no_hidden_column():
 
 
 def test_a_narrow_table_keeps_names_apart_and_counts_what_it_cuts():
-    columns = [Column("file", flexible=True), Column("causes", listing=True)]
-    causes = Span("system_rerendered, tool_set_changed, turns_removed")
+    columns = [Column("file", flexible=True), Column("causes")]
+    causes = Listing(["system_rerendered", "tool_set_changed", "turns_removed"])
     rows = [[Span(f"{'a' * 30}{n}{'z' * 30}"), causes] for n in (1, 2)]
     _, first, second = map(plain_text, table_lines(columns, rows, 50))
     assert first != second
     assert len(first) <= 50
     assert first.rstrip().endswith("system_rerendered +2")
+
+
+def test_a_listing_is_cut_between_its_names_whatever_they_hold():
+    listing = Listing(["one, two", "three", "four"])
+    assert [listing.within(n) for n in (21, 20, 17)] == [
+        "one, two, three, four",
+        "one, two, three +1",
+        "one, two +2",
+    ]
 
 
 def test_a_name_that_fits_stays_whole_though_its_accents_take_no_cell():

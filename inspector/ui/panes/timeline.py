@@ -164,12 +164,8 @@ class TimelineRows(LazyLines):
             safe(exchange.conversation_id),
             self._file_names.get(safe(exchange.place.file), "") if len(index.files) > 1 else "",
         ]
-        untitled = f"Conversation {conversation}"
-        name = opening(first, self._width // 2) or untitled
-        return [
-            Span(name, "title"),
-            Span("".join(f" · {fact}" for fact in facts[name == untitled :] if fact), "muted"),
-        ]
+        name = opening(first, self._width // 2) or facts.pop(0).capitalize()
+        return [Span(name, "title"), Span("".join(f" · {fact}" for fact in facts if fact), "muted")]
 
 
 def _verdict_columns(

@@ -26,11 +26,11 @@ from inspector.render.insights import (
     readiness_lines,
     spend_table,
 )
-from inspector.render.lines import Line, Span, cells, plain_text, spaced, wrap_all
-from inspector.render.tables import Column, Table, table_lines
+from inspector.render.lines import Line, Span, cells, spaced, wrap_all
+from inspector.render.tables import Cell, Column, Table, table_lines
 from inspector.render.verdicts import conclusion_line
 from inspector.ui import keys
-from inspector.ui.capture_state import CaptureState, what_happened
+from inspector.ui.capture_state import CaptureState, is_worth_saying_first, what_happened
 from inspector.ui.panes.selection import Pane, Selection
 from inspector.ui.panes.timeline import opening
 from inspector.ui.request_index import RequestIndex
@@ -86,8 +86,8 @@ class OverviewRows(DrawnLines):
 
 
 def _summary(rows: OverviewRows, index: RequestIndex) -> None:
-    diagnosis, conclusion, plain = index.diagnosis, index.conclusion, what_happened(index)
-    rows.add(plain)
+    diagnosis, conclusion = index.diagnosis, index.conclusion
+    rows.add(what_happened(index))
     if problems := diagnosis.capture.problems:
         rows.add([Span(f"The Notes tab lists {counted(len(problems), 'error')}.")])
     rows.add([])
@@ -100,8 +100,9 @@ def _summary(rows: OverviewRows, index: RequestIndex) -> None:
     if len(index.models) > 1 and index.has_usage:
         rows.add([])
         rows.add_table(spend_table(diagnosis, "model", groups_by(diagnosis, "model")))
-    if conclusion_line(conclusion) != plain:
-        if conclusion.split and conclusion.split.sentence() in plain_text(plain):
+    # Where nothing fails, the first line is the whole conclusion.
+    if conclusion.tally.failing:
+        if is_worth_saying_first(conclusion.split):
             conclusion = replace(conclusion, split=None)
         rows.add([], conclusion_line(conclusion))
 
@@ -120,7 +121,7 @@ def _conversations(rows: OverviewRows, index: RequestIndex) -> None:
     rows.add_table(table, (each.request for each in groups))
 
 
-def _conversation_cells(group: Group) -> list[Span]:
+def _conversation_cells(group: Group) -> list[Cell]:
     name = opening(group.verdicts[0], _LONGEST_OPENING)
     first, *others = dict.fromkeys(verdict.exchange.place.file for verdict in group.verdicts)
     files = safe(first) + (f" and {len(others):,} more" if others else "")
