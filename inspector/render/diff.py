@@ -7,14 +7,11 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from inspector.base.json import JsonObject, object_at, text_at
-from inspector.base.text import counted, preview, safe
+from inspector.base.text import counted, safe
 from inspector.diff.model import ByteEdit, Change, Diff, Effect, Stretch, Value
-from inspector.findings.looks import text_of
-from inspector.protocol.normal import THINKING_TYPES
-from inspector.protocol.request import Message
 from inspector.render.cells import ByteColumn, HexColumn, Side, TextColumn, carets, offset_label
 from inspector.render.lines import Line, Role, Span, cropped
+from inspector.render.turns import turn_words
 
 WITHHELD = "content withheld"
 
@@ -39,7 +36,6 @@ _EFFECT_ROLES: dict[Effect, Role] = {
 }
 _COARSE = "Coarse diff: too much differs to find every changed byte."
 _ITEMS_SHOWN = 3
-_BLOCKS_SHOWN = 5
 
 
 class DiffOptions(Struct, frozen=True, kw_only=True):
@@ -455,25 +451,3 @@ def turn_line(stretch: Stretch, index: int, width: int) -> Line:
     marker = "-" if stretch.kind == "removed" else "+"
     words = turn_words(stretch.messages[index], width)
     return cropped([Span(f"{marker} {words}", _MARKER_ROLES[marker][0])], width)
-
-
-def turn_words(message: Message, longest: int) -> str:
-    """Who speaks, and the start of what they say or do. Safe to show."""
-    said = [each for each in message.blocks if each.get("type") not in THINKING_TYPES]
-    parts = [_block_words(block, longest) for block in said[:_BLOCKS_SHOWN]]
-    return f"{preview(message.role)}: {' '.join(parts) or '[only thinking]'}"
-
-
-def _block_words(block: JsonObject, longest: int) -> str:
-    kind, text = text_at(block, "type"), preview(text_of(block), longest)
-    if kind == "text":
-        return text
-    if kind.endswith("tool_use"):
-        return f"[calls {preview(text_at(block, 'name'))}]"
-    return f"[{preview(kind).replace('_', ' ')}] {text or preview(changed_tool(block))}".rstrip()
-
-
-def changed_tool(block: JsonObject) -> str:
-    """The name of the tool that a block adds or removes, as captured."""
-    tool = object_at(block, "tool")
-    return text_at(tool, "name") or text_at(tool.get("definition"), "name")

@@ -21,7 +21,7 @@ from inspector.fixes.repair import Method, Repair
 from inspector.fixes.score import Ending
 from inspector.fixes.whatif import WhatIf
 from inspector.insights.frameworks import Language, advise
-from inspector.render.diff import DiffOptions, DiffRows, changed_tool
+from inspector.render.diff import DiffOptions, DiffRows
 from inspector.render.findings import finding_heading
 from inspector.render.insights import money
 from inspector.render.lines import (
@@ -34,6 +34,7 @@ from inspector.render.lines import (
     wrap,
     wrap_all,
 )
+from inspector.render.turns import changed_tool
 
 LANGUAGES: dict[Language, str] = {"python": "Python", "typescript": "TypeScript"}
 

@@ -10,11 +10,12 @@ from inspector.capture.load import from_records
 from inspector.findings.diagnosis import diagnose
 from inspector.render.lines import plain_text
 from inspector.render.tables import shortened
+from inspector.render.turns import turn_summary
 from inspector.ui.capture_state import capture_facts
 from inspector.ui.panes.details import RawRows
 from inspector.ui.panes.messages import MessageRows
 from inspector.ui.panes.selection import Folds
-from inspector.ui.panes.timeline import TimelineRows, timeline_order, turn_summary
+from inspector.ui.panes.timeline import TimelineRows, timeline_order
 from inspector.ui.request_index import RequestIndex
 from tests.synthetic import Session, random_session
 

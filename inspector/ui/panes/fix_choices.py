@@ -29,7 +29,7 @@ from inspector.fixes.repair import Repair, Strategy, repair, strategies_worth_tr
 from inspector.fixes.whatif import Applied, NotApplicableError, WhatIf, counterparts
 from inspector.insights.frameworks import Language
 from inspector.protocol.request import Request
-from inspector.render.diff import WITHHELD, turn_words
+from inspector.render.diff import WITHHELD
 from inspector.render.fixes import (
     change_lines,
     code_samples,
@@ -41,6 +41,7 @@ from inspector.render.fixes import (
     score_words,
 )
 from inspector.render.lines import Line, Span, wrap_all
+from inspector.render.turns import turn_words
 from inspector.ui.background import reason
 from inspector.ui.dialogs import Dialog
 from inspector.ui.widgets import LineView

@@ -7,17 +7,16 @@ from functools import cached_property
 from itertools import chain
 from re import Pattern
 
-from textual import message
+from textual.message import Message
 
-from inspector.base.json import text_at
-from inspector.base.text import counted, preview, safe
+from inspector.base.text import counted, safe
 from inspector.engine.verdict import Verdict
 from inspector.findings.finding import Breaks, worst_first
 from inspector.insights.cost import request_cost
-from inspector.protocol.request import Message
 from inspector.render.insights import money
 from inspector.render.lines import Line, Role, Span, plain_text
 from inspector.render.tables import Column, Grid, told_apart
+from inspector.render.turns import opening, turn_summary
 from inspector.render.verdicts import GLYPHS, CellState, predicted, recorded, states
 from inspector.ui import keys
 from inspector.ui.request_index import RequestIndex, Simulation
@@ -27,7 +26,6 @@ _MARK = "◆"
 _CAUSE_ROLES: dict[Breaks, Role] = {"request": "bad", "thinking": "bad", "cache": "warning"}
 # The incidental columns also make way for a turn that can be read.
 _INCIDENTAL = 12
-_QUOTE = 32
 _WHOLE_TURN = 22
 _DAY = 86_400
 # Those that most need explaining come first.
@@ -191,53 +189,6 @@ def _turn(verdict: Verdict, width: int) -> Line:
     return [Span(aside, "muted"), Span(turn_summary(verdict, brief=width < _WHOLE_TURN))]
 
 
-def opening(verdict: Verdict, longest: int) -> str:
-    """The user's first words, in quotes, by which a conversation is known. Empty for none."""
-    if verdict.exchange.fidelity.redacted:
-        return ""
-    first = next((m for m in verdict.request.messages if m.role == "user"), None)
-    texts = [text_at(block, "text").strip() for block in first.blocks] if first else []
-    # Reminders and other injected context come in tags, and are the same for everyone.
-    text = min(filter(None, texts), key=lambda text: text.startswith("<"), default="")
-    return f'"{preview(text, longest)}"' if text else ""
-
-
-def turn_summary(verdict: Verdict, *, brief: bool = False) -> str:
-    """What was sent last and what came back, such as `result → run_tests`.
-
-    Most turns answer one tool call, so a `brief` one leaves that unsaid.
-    """
-    if verdict.exchange.endpoint == "count_tokens":
-        return "count tokens"
-    if verdict.request.asks_for_summary:
-        return "compact"
-    newest = next((m for m in reversed(verdict.request.messages) if m.role != "system"), None)
-    withheld = verdict.exchange.fidelity.redacted
-    prompt = _prompt(newest, withheld) if newest else "nothing"
-    if not verdict.turn:
-        return prompt
-    reply = f"→ {_reply(verdict.turn.message, withheld)}"
-    return reply if brief and newest and len(newest.answers) == 1 else f"{prompt} {reply}"
-
-
-def _prompt(sent: Message, withheld: bool) -> str:
-    if sent.answers:
-        return "result" if len(sent.answers) == 1 else f"{len(sent.answers)} results"
-    texts = (text_at(block, "text").strip() for block in reversed(sent.blocks))
-    text = next(filter(None, texts), "")
-    if text and not withheld:
-        return f'"{preview(text, _QUOTE)}"'
-    return "text" if text else preview("".join(sent.kinds[:1]), _QUOTE)
-
-
-def _reply(reply: Message, withheld: bool) -> str:
-    calls = [text_at(b, "name") for b in reply.blocks if text_at(b, "type").endswith("tool_use")]
-    if not calls:
-        return "summary" if reply.summary else "text"
-    name = "tool call" if withheld else preview(calls[0], _QUOTE)
-    return name + (f" +{len(calls) - 1}" if len(calls) > 1 else "")
-
-
 def _time(verdict: Verdict, _: int) -> Line:
     time = verdict.exchange.time
     if time is None:
@@ -258,7 +209,7 @@ class Timeline(LineView):
     POINTER = "▶"
     POINTS_AT_REST = True
 
-    class Changed(message.Message):
+    class Changed(Message):
         """The selection, the mark or the rows."""
 
     def __init__(self, index: RequestIndex) -> None:

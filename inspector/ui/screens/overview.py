@@ -28,11 +28,11 @@ from inspector.render.insights import (
 )
 from inspector.render.lines import Line, Span, cells, spaced, wrap_all
 from inspector.render.tables import Cell, Column, Table, table_lines
+from inspector.render.turns import opening
 from inspector.render.verdicts import conclusion_line
 from inspector.ui import keys
 from inspector.ui.capture_state import CaptureState, is_worth_saying_first, what_happened
 from inspector.ui.panes.selection import Pane, Selection
-from inspector.ui.panes.timeline import opening
 from inspector.ui.request_index import RequestIndex
 from inspector.ui.screens.tabbed import TabbedScreen
 from inspector.ui.widgets import DrawnLines, KeyBar, Tabs
