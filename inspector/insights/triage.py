@@ -19,7 +19,8 @@ from inspector.engine.verdict import (
     Outcome,
     Verdict,
 )
-from inspector.findings.conclusion import Conclusion
+from inspector.findings.causes import is_doubtful
+from inspector.findings.conclusion import Conclusion, Standing
 from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.finding import WORST_FIRST, Breaks, Finding
 from inspector.findings.tally import KEY_OF, Dimension, observed_effect
@@ -35,6 +36,8 @@ _FATES_BEHIND = {
     "signature": Fates(Fate.BAD_SIGNATURE),
     "cut_short": Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members),
 }
+_NO_EDITS = (Cause.MODEL_SWITCH, Cause.UNEXPLAINED_MISMATCH)
+_WITHHOLDING = (Cause.THINKING_LEFT_OUT, Cause.THINKING_AS_TEXT)
 _SHORTEST_QUOTE = 12
 
 
@@ -70,6 +73,23 @@ def producing_request(verdict: Verdict) -> int | None:
     """The one to compare a request with: that of its first failing block, else of its newest."""
     slots = list(verdict.slots_with(FAILING)) or list(verdict.slots_with(REPLAYED))[::-1]
     return slots[0].block.origin if slots else None
+
+
+def telling_rows(diagnosis: Diagnosis, verdicts: Sequence[Verdict], most: int) -> list[int]:
+    """Indices: both ends, the first breaks with their neighbours, and an even spread."""
+    count = len(verdicts)
+    if count <= most:
+        return list(range(count))
+    breaks = [
+        index
+        for index, verdict in enumerate(verdicts)
+        if verdict.agrees is False
+        or any(each.is_break for each in diagnosis.made_in.get(verdict.number, ()))
+    ]
+    chosen = {index + step for index in breaks[: most // 6] for step in (-1, 0, 1)}
+    steps = most // 3
+    chosen.update(step * (count - 1) // steps for step in range(steps + 1))
+    return sorted(index for index in chosen if 0 <= index < count)
 
 
 class Group(Struct, frozen=True, kw_only=True):
@@ -215,6 +235,16 @@ def breaking_causes(diagnosis: Diagnosis) -> list[CauseGroup]:
     """Worst first. A change of model is no bug, and fails no request."""
     groups = cause_groups(diagnosis)
     return [each for each in groups if each.example.is_break and each.cause != Cause.MODEL_SWITCH]
+
+
+def causes_to_name(groups: Iterable[CauseGroup], conclusion: Conclusion) -> list[CauseGroup]:
+    """In a reply, the worst kind only: what breaks thinking hides what merely costs the cache."""
+    bugs = [each for each in groups if each.cause not in _NO_EDITS]
+    breaking = [each for each in bugs if conclusion.enforcement.would_break(each.example)]
+    if breaking or conclusion.standing is Standing.FAILS:
+        return breaking
+    lossy = _WITHHOLDING if conclusion.tally.unsent_blocks else ()
+    return [g for g in bugs if g.breaks == "cache" or is_doubtful(g.example) or g.cause in lossy]
 
 
 def _harm(finding: Finding, verdict: Verdict) -> int:

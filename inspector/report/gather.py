@@ -24,7 +24,15 @@ from inspector.insights.cost import Loss, capture_cost, spend
 from inspector.insights.frameworks import Advice, advise
 from inspector.insights.readiness import readiness
 from inspector.insights.source_search import find_sources
-from inspector.insights.triage import CauseGroup, ErrorGroup, cause_groups, error_groups, groups_by
+from inspector.insights.triage import (
+    CauseGroup,
+    ErrorGroup,
+    cause_groups,
+    causes_to_name,
+    error_groups,
+    groups_by,
+    telling_rows,
+)
 from inspector.protocol.answer import blamed_cause, is_pasted, read_error
 from inspector.protocol.causes import Cause
 from inspector.protocol.exchange import Capture
@@ -43,8 +51,6 @@ _MOST_GROUPS = 15
 _MOST_LISTED = 5
 _MOST_MODELS = 3
 _MOST_MAP_ROWS = 30
-_NO_EDITS = (Cause.MODEL_SWITCH, Cause.UNEXPLAINED_MISMATCH)
-_WITHHOLDING = (Cause.THINKING_LEFT_OUT, Cause.THINKING_AS_TEXT)
 _ENDED_BY_STRIPPING = (None, "binding", "signature", "cut_short", "modified")
 
 
@@ -74,7 +80,7 @@ class Gatherer:
     def reply(self) -> facts.ReplyFacts:
         diagnosis, conclusion, counts = self._diagnosis, self._conclusion, self._counts
         capture, split, key = diagnosis.capture, self._split, self._gate.key
-        named = self._named_causes()
+        named = causes_to_name(self._causes, conclusion)
         broken = (each for group in named if group.example.is_break for each in group.findings)
         models = (finding.verdict.setting.model for finding in broken)
         unchecked = {model.id for model in models if not model.checks_prefix}
@@ -162,17 +168,6 @@ class Gatherer:
     def _advice(self, finding: Finding) -> tuple[Advice, facts.Code | None]:
         advice = self._sources[finding].advice if finding in self._sources else advise(finding)
         return advice, facts.Code(advice.language, advice.code) if advice.code else None
-
-    def _named_causes(self) -> list[CauseGroup]:
-        """The worst kind only: what breaks thinking hides what merely costs the cache."""
-        bugs = [each for each in self._causes if each.cause not in _NO_EDITS]
-        breaking = [each for each in bugs if self._conclusion.enforcement.would_break(each.example)]
-        if breaking or self._conclusion.standing is Standing.FAILS:
-            return breaking
-        lossy = _WITHHOLDING if self._counts.unsent_blocks else ()
-        return [
-            g for g in bugs if g.breaks == "cache" or is_doubtful(g.example) or g.cause in lossy
-        ]
 
     def _culprit(self, group: CauseGroup) -> facts.Culprit:
         example = group.example
@@ -345,7 +340,7 @@ class Gatherer:
         members = _conversation(self._diagnosis, worst.conversation)
         columns = verdicts.SurvivalMap(members)
         rows, drawn, previous = [], set[int](), -1
-        for index in _mapped(self._diagnosis, members):
+        for index in telling_rows(self._diagnosis, members, _MOST_MAP_ROWS):
             verdict = members[index]
             made = self._diagnosis.made_in.get(verdict.number, ())
             row = facts.MapRow(
@@ -418,20 +413,3 @@ def _alone(diagnosis: Diagnosis, verdict: Verdict) -> tuple[Diagnosis, int]:
         if all(a.fates == b.fates for a, b in zip(alone.verdicts, members, strict=True)):
             return alone, members.index(verdict) + 1
     return diagnosis, verdict.number
-
-
-def _mapped(diagnosis: Diagnosis, members: list[Verdict]) -> list[int]:
-    """Both ends, the first breaks with their neighbours, and an even spread of the rest."""
-    count = len(members)
-    if count <= _MOST_MAP_ROWS:
-        return list(range(count))
-    breaks = [
-        index
-        for index, verdict in enumerate(members)
-        if verdict.agrees is False
-        or any(each.is_break for each in diagnosis.made_in.get(verdict.number, ()))
-    ]
-    chosen = {index + step for index in breaks[: _MOST_MAP_ROWS // 6] for step in (-1, 0, 1)}
-    steps = _MOST_MAP_ROWS // 3
-    chosen.update(step * (count - 1) // steps for step in range(steps + 1))
-    return sorted(index for index in chosen if 0 <= index < count)
