@@ -1,6 +1,5 @@
 """The library: check a capture, rehearse an agent, or guard a session as it runs."""
 
-import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import ExitStack, contextmanager
@@ -35,7 +34,7 @@ from inspector.render.json import (
     request_results,
     unreadable,
 )
-from inspector.render.lines import Line, plain_text
+from inspector.render.lines import plain_text
 
 FilePath = str | PathLike[str]
 
@@ -182,7 +181,7 @@ def rehearse(
     earlier keeps its own URL and key.
     """
     # Imported late: aiohttp is slow to load, and `check` does without it.
-    from inspector.serve import replies, runs
+    from inspector.serve import live, replies, runs
 
     script = replies.Script(
         tools=replies.named_tools(tools),
@@ -191,57 +190,19 @@ def rehearse(
         usage_scale=usage_scale,
         seed=seed,
     )
-    console, path = _Warnings(), None if output is None else Path(output)
+    console, path = live.SilentConsole(_WIDTH), None if output is None else Path(output)
     with ExitStack() as resources:
         run = runs.RehearsalRun(script, _engine_options(account), path, port, console, resources)
         rehearsal = Rehearsal(run.url)
         rehearsal.warnings = console.said
         try:
-            with run.serving(), _environment(run.environment()):
+            with run.serving(), run.pointed_at():
                 yield rehearsal
         finally:
             diagnosis = run.diagnosis()
             rehearsal.result = Result(diagnosis, require_thinking=not diagnosis.verdicts)
             rehearsal.reach = run.reach(diagnosis)
             run.settle_file()
-
-
-class _Warnings:
-    """A console that prints nothing."""
-
-    has_colour, quiet = False, True
-
-    def __init__(self) -> None:
-        self.said: list[str] = []
-
-    def width(self) -> int:
-        return _WIDTH
-
-    def say(self, message: str) -> None:
-        self.said.append(message)
-
-    def show(self, lines: list[Line]) -> None:
-        self.said += map(plain_text, lines)
-
-
-@contextmanager
-def _environment(wanted: Mapping[str, str]) -> Iterator[None]:
-    """Afterwards it puts back only the variables that it changed."""
-
-    def assign(values: Mapping[str, str]) -> None:
-        for name in changed:
-            if name in values:
-                os.environ[name] = values[name]
-            else:
-                os.environ.pop(name, None)
-
-    before = dict(os.environ)
-    changed = {name for name, _ in before.items() ^ wanted.items()}
-    assign(wanted)
-    try:
-        yield
-    finally:
-        assign(before)
 
 
 class RepairResult(msgspec.Struct, frozen=True, kw_only=True):

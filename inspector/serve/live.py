@@ -25,7 +25,7 @@ from inspector.findings.diagnosis import Diagnosis, Inspection
 from inspector.findings.finding import Finding, worst_first
 from inspector.protocol.exchange import Capture, Exchange, Problem
 from inspector.render.findings import brief_line, finding_lines
-from inspector.render.lines import Line, Span, indented, more_lines, wrap, wrap_all
+from inspector.render.lines import Line, Span, indented, more_lines, plain_text, wrap, wrap_all
 from inspector.render.verdicts import conclusion_line, overview_line, verdict_line
 from inspector.serve.writer import CaptureFile
 
@@ -44,6 +44,25 @@ class Console(Protocol):
     def say(self, message: str) -> None: ...
 
     def show(self, lines: list[Line]) -> None: ...
+
+
+class SilentConsole:
+    """It keeps what would have been printed."""
+
+    has_colour, quiet = False, True
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self.said: list[str] = []
+
+    def width(self) -> int:
+        return self._width
+
+    def say(self, message: str) -> None:
+        self.said.append(message)
+
+    def show(self, lines: list[Line]) -> None:
+        self.said += map(plain_text, lines)
 
 
 class LiveChecker(Inspection):

@@ -51,6 +51,25 @@ class Run(ABC):
         return changed
 
     @contextmanager
+    def pointed_at(self) -> Iterator[None]:
+        """Gives this process the environment. It puts back only the variables that it changed."""
+
+        def assign(values: dict[str, str]) -> None:
+            for name in changed:
+                if name in values:
+                    os.environ[name] = values[name]
+                else:
+                    os.environ.pop(name, None)
+
+        before, wanted = dict(os.environ), self.environment()
+        changed = {name for name, _ in before.items() ^ wanted.items()}
+        assign(wanted)
+        try:
+            yield
+        finally:
+            assign(before)
+
+    @contextmanager
     def serving(self) -> Iterator[None]:
         """When it is left, every exchange has been written."""
         with (
