@@ -93,8 +93,12 @@ def table_lines(
     down = list(zip(*table, strict=True))
     specs = [_measured(*each, width) for each in zip(specs, down, strict=True)]
     grid = Grid(specs, sys.maxsize if width is None else width - len(_GAP.text))
-    fitted = {at: _fitted(down[at], size) for at, size in grid.widths.items()}
-    return [grid.row(lambda at, _: [next(fitted[at])]) for _ in table]
+    fitted = {at: list(_fitted(down[at], size)) for at, size in grid.widths.items()}
+
+    def line(row: int) -> Line:
+        return grid.row(lambda at, _: [fitted[at][row]])
+
+    return list(map(line, range(len(table))))
 
 
 def _measured(column: Column, held: Sequence[Cell], width: int | None) -> Column:
