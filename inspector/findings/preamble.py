@@ -158,7 +158,10 @@ def _reordered_lists(old: JsonObject, new: JsonObject) -> list[str]:
     # Imported late: it takes as long as all the rest of a small check.
     from deepdiff import DeepDiff
 
-    if DeepDiff(old, new, ignore_order=True, report_repetition=True, max_passes=0):
+    # It need not pair up the items that differ, which is slow.
+    if DeepDiff(
+        old, new, ignore_order=True, report_repetition=True, cutoff_intersection_for_pairs=0
+    ):
         return []
     return ["Only the order inside a list differs, as when it is built from a set. Sort it."]
 

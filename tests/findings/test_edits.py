@@ -270,12 +270,13 @@ def test_an_edit_after_on_demand_compaction_is_not_blamed_on_the_compaction():
 
 
 @pytest.mark.parametrize(("required", "hinted"), [(["b", "ab"], True), (["ba", "b"], False)])
-def test_a_schema_list_in_another_order_is_an_edit_with_a_hint(required, hinted):
+def test_a_schema_list_in_another_order_is_an_edit_with_a_hint(required, hinted, caplog):
     session = Session(tools=[tool("read_file", parameters=("ab", "b"))]).turns(2)
     session.tools[0]["input_schema"]["required"] = required
     finding = only(session.turns(1))
     assert (finding.cause, finding.breaks) == ("tool_schema_changed", "thinking")
     assert any("built from a set" in detail for detail in finding.details) == hinted
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(
