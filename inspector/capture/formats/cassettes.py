@@ -93,8 +93,13 @@ def _add_interaction(record: Record, collector: Collector, wire: Reread | None =
 def _interactions(stream: Stream) -> Iterator[tuple["_YamlItem", JsonObject]]:
     # LangChain lists all requests, and then all responses.
     requests: deque[_YamlItem] = deque()
+    # YAML that is cut may still be valid, and half a request would pass for an edit.
+    has_responses, unanswered = False, None
     for item in _yaml_items(stream, (*_INTERACTIONS, "requests", "responses")):
         value = object_at(item.value)
+        if unanswered and item.key:
+            yield unanswered, object_at(unanswered.value)
+            unanswered = None
         if item.key == "requests":
             requests.append(item)
         elif item.key == "responses" and requests:
@@ -102,8 +107,13 @@ def _interactions(stream: Stream) -> Iterator[tuple["_YamlItem", JsonObject]]:
             yield request, {"request": request.value, "response": value}
         elif "when" in value:
             yield item, {"request": value["when"], "response": value.get("then")}
+        elif item.key and has_responses and "response" not in value:
+            unanswered = item
         elif item.key:
+            has_responses = "response" in value
             yield item, value
+    if unanswered:
+        raise InputError(f"the last interaction, at line {unanswered.first_line}, is cut short")
     for request in requests:
         yield request, {"request": request.value}
 

@@ -32,13 +32,24 @@ def _rows(stream: Stream) -> Iterator[tuple[int, JsonObject]]:
     """Each with the line on which it starts."""
     unquoted = _QUOTED_CELL.sub(b"", stream.head).decode("latin-1")
     csv.field_size_limit(MAX_RECORD)
-    lines = (line.decode("utf-8-sig") for line in stream.lines())
-    reader = csv.reader(lines, delimiter=max(",;\t", key=unquoted.count))
+    latest = b""
+
+    def lines() -> Iterator[str]:
+        nonlocal latest
+        for latest in stream.lines():
+            yield latest.decode("utf-8-sig")
+        latest = b""  # The reader gives a row after this only if the file ends inside quotes.
+
+    reader = csv.reader(lines(), delimiter=max(",;\t", key=unquoted.count))
     names: list[str] = []
     line, in_table = 1, False
     try:
         for cells in reader:
             in_table = in_table or any("{" in cell for cell in cells)
+            # A cut between the two quotes that stand for one seems to close the cell.
+            is_short = len(cells) < len(names) and latest.endswith(b'"') and _is_broken(cells[-1])
+            if in_table and (is_short or not latest):
+                raise InputError(f"the row at line {line} is cut short")
             if in_table and any(cells):
                 columns = [*names, *map(str, range(len(names), len(cells)))]
                 pairs = zip(columns, cells, strict=False)
@@ -49,6 +60,10 @@ def _rows(stream: Stream) -> Iterator[tuple[int, JsonObject]]:
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(f"line {line} is not valid CSV; the rest was not read") from None
+
+
+def _is_broken(cell: str) -> bool:
+    return cell.startswith("{") and isinstance(embedded_json(cell), str)
 
 
 def _row_again(source: Source, wanted: int) -> bytes:
