@@ -45,14 +45,10 @@ class Cursor:
         self.start = self.end = 0
         self.offset = offset
         self.line = line
-        self.failure: InputError | None = None
-        """Why the input ended early. It is the file's fault, and not that of the value ahead."""
         self._longest = 0
 
     def fill(self) -> bool:
         """Read more. False at the end of the input."""
-        if self.failure:
-            return False
         pending = self.end - self.start
         if pending > MAX_RECORD:
             raise TooBig(RECORD_TOO_BIG)
@@ -62,10 +58,7 @@ class Cursor:
             if self.start:
                 view[:pending] = view[self.start : self.end]
             self.start, self.end = 0, pending
-            try:
-                self.end += self._stream.readinto(view[pending : pending + self._chunk])
-            except InputError as error:
-                self.failure = error
+            self.end += self._stream.readinto(view[pending : pending + self._chunk])
         return self.end > pending
 
     def peek(self, count: int) -> bytes:

@@ -166,20 +166,10 @@ class _FileReader:
 
     def steps(self, *, in_archive: bool = False) -> Iterator[int]:
         """Reads on, yielding after each record how many of the stored bytes are read."""
-        self.finished, is_new, checked = False, self._records is None, 0
+        self.finished = False
         try:
             with self._source.open(self._records.offset if self._records else 0) as stream:
-                stored = stream.stored or stream
-                try:
-                    for _ in self._read(stream, in_archive):
-                        if stream.position > checked + CHUNK:
-                            checked = stream.position
-                            _check_memory()
-                        yield stored.position
-                finally:
-                    if is_new and not self.collector.exchanges:
-                        self._appraise(stream)
-                stream.read(1)  # A cut compressed file says so only at its very end.
+                yield from self._steps_through(stream, in_archive)
         except InputError as error:
             self.recognised = True
             self._may_hold_claude |= not self._is_harmless
@@ -239,6 +229,24 @@ class _FileReader:
     @property
     def _cut(self) -> Problem | None:
         return self._records.cut if self._records else None
+
+    def _steps_through(self, stream: Stream, in_archive: bool) -> Iterator[int]:
+        stored, is_new, checked = stream.stored or stream, self._records is None, 0
+        try:
+            for _ in self._read(stream, in_archive):
+                if stream.position > checked + CHUNK:
+                    checked = stream.position
+                    _check_memory()
+                yield stored.position
+            stream.read(1)  # A cut compressed file says so only at its very end.
+        except InputError:
+            if not stored.damage:  # Which is the likelier cause.
+                raise
+        finally:
+            if is_new and not self.collector.exchanges:
+                self._appraise(stream)
+        if stored.damage:
+            raise stored.damage
 
     def _read(self, stream: Stream, in_archive: bool) -> Iterator[object]:
         if self._records:

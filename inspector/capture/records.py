@@ -100,8 +100,6 @@ class JsonRecords:
             if self._in_array:
                 self.cut = Problem(self._place(), "the file ends before its list of records does")
         self._collector.finish()
-        if cursor.failure:
-            raise cursor.failure
 
     def can_resume(self) -> bool:
         """Whether what was read last is still where it was: a file may have been replaced."""

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ from inspector.base.errors import InputError
 from inspector.capture.streams import (
     COMPRESSION_DAMAGED,
     MAX_UNPACKED,
+    TEXT_DAMAGED,
     UNPACKED_TOO_BIG,
     Stream,
     is_tar,
@@ -76,7 +78,7 @@ class Source:
         except OSError as error:
             raise InputError(error.strerror or COMPRESSION_DAMAGED) from None
         except UnicodeError:
-            raise InputError("the text is cut short or damaged") from None
+            raise InputError(TEXT_DAMAGED) from None
 
     def span(self, offset: int, buffer: bytes | bytearray, start: int, end: int) -> Reread | None:
         """Reads again what is at `offset` in the content, and now in `buffer[start:end]`."""
@@ -192,24 +194,25 @@ def members(source: Source, stream: Stream) -> Iterator[Source]:
 def _tar_members(source: Source, stream: Stream) -> Iterator[_Member]:
     import tarfile
 
-    opened = partial(_unpacking, (tarfile.TarError,))
+    def up_to(end: int, rest: Stream) -> Stream:
+        return Stream(lambda view: rest.readinto(view[: end - rest.position]), peek=0)
 
     @contextmanager
     def reopened(start: int, end: int) -> Iterator[Stream]:
         with source.open(start) as rest:
-            yield Stream(lambda view: rest.readinto(view[: end - rest.position]), peek=0)
+            yield up_to(end, rest)
 
-    with opened(tarfile.open, fileobj=stream, mode="r|") as archive:
+    # `tarfile` reads only the headers: of a file that is cut short, it would give nothing.
+    headers = SimpleNamespace(
+        read=stream.exactly, seek=stream.skip_to, tell=lambda: stream.position
+    )
+    with _unpacking((tarfile.TarError,), tarfile.TarFile, fileobj=headers) as archive:
         for info in archive:
             if info.issparse():
                 raise InputError("the archive holds a sparse file: unpack it first")
             if info.isreg():
-                later = partial(reopened, info.offset_data, info.offset_data + info.size)
-                yield (
-                    info.name.removeprefix("./"),
-                    partial(opened, archive.extractfile, info),
-                    later,
-                )
+                name, end = info.name.removeprefix("./"), info.offset_data + info.size
+                yield name, partial(up_to, end, stream), partial(reopened, info.offset_data, end)
 
 
 def _zip_members(source: Source, stream: Stream) -> Iterator[_Member]:

@@ -7,7 +7,7 @@ import io
 import json
 import re
 import zlib
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, iterdecode
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib import import_module
@@ -36,6 +36,7 @@ CHUNK = 256 << 10
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 COMPRESSION_DAMAGED = "the compressed data is cut short or damaged"
+TEXT_DAMAGED = "the text is cut short or damaged"
 
 _COMPRESSIONS = (
     (_GZIP_MAGIC, "gzip"),
@@ -69,6 +70,8 @@ class Stream(io.RawIOBase):
         self.position = 0
         self.stored: Stream | None = None
         """The bytes that these are decoded from, unless they are the file's own."""
+        self.damage: InputError | None = None
+        """Of stored bytes: why decoding them ended early. All that came before is read first."""
         self.is_pasted = False
         """It came from Markdown, so text around its records is to be expected."""
 
@@ -118,12 +121,8 @@ def is_tar(head: bytes) -> bool:
 def plain_stream(stored: Stream) -> Stream:
     """`stored` itself, where there is nothing to undo."""
     name = next((name for magic, name in _COMPRESSIONS if stored.head.startswith(magic)), None)
-    stream = _of_pieces(_unpacked(import_module(name).open(stored, "rb"))) if name else stored
-    if not is_tar(stream.head):
-        stream = _unfenced(_as_utf8(stream))
-    if stream is not stored:
-        stream.stored = stored
-    return stream
+    stream = _decoded(stored, _unpacked(import_module(name).open(stored, "rb"))) if name else stored
+    return stream if is_tar(stream.head) else _unfenced(_as_utf8(stream))
 
 
 def _unpacked(file: Any) -> Iterator[bytes]:
@@ -137,8 +136,6 @@ def _unpacked(file: Any) -> Iterator[bytes]:
     except (InputError, MemoryError):
         raise
     except Exception:  # Each library has errors of its own.
-        # An end of input first, so that what came before the damage is read.
-        yield b""
         raise InputError(COMPRESSION_DAMAGED) from None
     if not size and not isinstance(file, io.BufferedIOBase):
         # Zstandard does not complain of a frame that is cut short.
@@ -151,10 +148,13 @@ def _as_utf8(stream: Stream) -> Stream:
     only_cr = "\r" in sample[:-1] and "\n" not in sample and "\0" not in sample
     if encoding.startswith("utf-8") and not only_cr:
         return stream
-    newline = None if only_cr else ""
-    text = io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogatepass", newline)
-    pieces = iter(partial(text.read, CHUNK), "")
-    return _of_pieces(piece.encode("utf-8", "backslashreplace") for piece in pieces)
+    chunks = iter(partial(stream.read, CHUNK), b"")
+    pieces: Iterable[str] = iterdecode(chunks, encoding, "surrogatepass")
+    if only_cr:
+        pieces = map(io.IncrementalNewlineDecoder(None, translate=True).decode, pieces)
+    return _decoded(
+        stream, (piece.encode("utf-8", "backslashreplace") for piece in pieces if piece)
+    )
 
 
 def _unfenced(stream: Stream) -> Stream:
@@ -163,7 +163,7 @@ def _unfenced(stream: Stream) -> Stream:
     fence = _FENCE.search(head) if b"```" in head or b"~~~" in head else None
     if fence is None or _CAPTURED_ALREADY.search(head, 0, fence.start()):
         return stream
-    pasted = _of_pieces(_fenced_lines(stream.lines()))
+    pasted = _decoded(stream, _fenced_lines(stream.lines()))
     pasted.is_pasted = True
     return pasted
 
@@ -190,17 +190,24 @@ def _fenced_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
         yield line if wanted else b"\n"
 
 
-def _of_pieces(pieces: Iterator[bytes]) -> Stream:
-    pending = memoryview(b"")
+def _decoded(encoded: Stream, pieces: Iterator[bytes]) -> Stream:
+    stored, pending = encoded.stored or encoded, memoryview(b"")
 
     def read_into(view: memoryview) -> int:
         nonlocal pending
-        pending = pending or memoryview(next(pieces, b""))
+        try:
+            pending = pending or memoryview(next(pieces, b""))
+        except InputError as error:
+            stored.damage = stored.damage or error
+        except UnicodeError:
+            stored.damage = stored.damage or InputError(TEXT_DAMAGED)
         count = min(len(view), len(pending))
         view[:count], pending = pending[:count], pending[count:]
         return count
 
-    return Stream(read_into)
+    stream = Stream(read_into)
+    stream.stored = stored
+    return stream
 
 
 def decode_content(data: bytes | str, content_encoding: str = "") -> bytes:

@@ -8,6 +8,7 @@ import lzma
 import sys
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 import zstandard
@@ -276,6 +277,61 @@ def test_a_cut_tar_loads_up_to_the_cut(saved):
     capture = load([saved(tarred([("a", data), ("b", data)])[: len(data) + 3000])])
     assert len(capture.exchanges) >= 5
     assert "the archive is cut short or damaged" in [each.message for each in capture.problems]
+
+
+def unfinished_gzip(data):
+    packer = zlib.compressobj(wbits=31)
+    return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
+
+
+def unfinished_tar(data):
+    return tarred([("a", data + bytes(700))]).partition(data)[0] + data
+
+
+UNFINISHED = {
+    "gzip": unfinished_gzip,
+    "tar": unfinished_tar,
+    "tar.gz": lambda data: unfinished_gzip(unfinished_tar(data)),
+    "utf-16": lambda data: data.decode().encode("utf-16")[:-1],
+    "utf-16.gz": lambda data: unfinished_gzip(data.decode().encode("utf-16")),
+    "fenced.gz": lambda data: unfinished_gzip(b"```\n" + data),
+}
+
+
+@pytest.mark.parametrize("packing", UNFINISHED)
+@pytest.mark.parametrize("format", ["native", "har", "vcr", "curl", "csv", "python-log"])
+def test_packing_that_is_cut_costs_no_record_ahead_of_the_cut(format, packing, saved):
+    data = as_bytes(format, story().records)[:-700]
+    capture = load([saved(UNFINISHED[packing](data))])
+    assert len(capture.exchanges) >= 4
+    assert any("cut short or damaged" in each.message for each in capture.problems)
+    assert all(exchange.record() for exchange in capture.exchanges[:-1])
+
+
+@pytest.mark.parametrize("format", ["vcr", "vcr-parsed", "vcr-typed", "vcr-ruby", "csv"])
+def test_half_a_request_is_never_judged_or_lost_in_silence(format, saved):
+    records = Session().turns(3).records
+    data = as_bytes(format, records)
+    whole = [each.request.body() for each in load([saved(data)]).exchanges]
+    for end in range(len(data) * 3 // 4, len(data), 61):
+        capture = load([saved(data[:end])])
+        assert all(each.request.body() in whole for each in capture.exchanges)
+        assert len(capture.exchanges) == 3 or capture.problems
+
+
+def test_a_row_that_is_cut_between_two_quotes(saved):
+    data = as_bytes("csv", story().records)
+    path = saved(data[: data.rindex(b'""messages""') + 1])
+    assert problems(path) == ["capture: the row at line 6 is cut short"]
+
+
+def test_an_interaction_without_a_response_is_read_where_others_follow_it(saved):
+    interactions = [{"request": {"body": json.dumps(each["request"])}} for each in story().records]
+    for each in interactions[::2]:
+        each["response"] = {"status": {"code": 200}}
+    text = "interactions:\n" + "".join(f"- {json.dumps(each)}\n" for each in interactions)
+    capture = load([saved(text)])
+    assert (len(capture.exchanges), capture.problems) == (5, ())
 
 
 @pytest.mark.parametrize("options", [{"delimiter": ";"}, {"delimiter": "\t"}, {"quoting": 1}])
