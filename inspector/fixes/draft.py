@@ -84,6 +84,8 @@ class Patch(Struct, frozen=True, eq=False):
     before: tuple[Message, ...] = ()
     instead: Message | None = None
     dropped: bool = False
+    moved: bool = False
+    """It is dropped here, and what it says was appended."""
     changes: tuple[BlockChange, ...] = ()
     after: tuple[Message, ...] = ()
     note: Any = None

@@ -8,6 +8,7 @@ import pytest
 from inspector.engine.verdict import FAILING, Fate, Fates
 from inspector.findings.conclusion import Status
 from inspector.fixes.ranking import Ranker
+from inspector.fixes.refused_blocks import refused_by_answer
 from inspector.fixes.repair import repair
 from inspector.fixes.score import Ending
 from tests.findings.diagnosing import diagnosed
@@ -60,8 +61,13 @@ def add_to_a_reply(session, rng):
 OWN = (add_rule, move_rule, correct_result, add_to_a_message, insert_note, add_to_a_reply)
 ALL_EDITS = {k: v for k, v in EDITS.items() if k != "change_system"} | {e.__name__: e for e in OWN}
 LOST = Fates(Fate.REFUSED_BEFORE, *FAILING.members)
-# With lost lines, a cut is met at a threshold; with bare bodies, a summary is tied only by a fix.
-SEEDS = (*range(40), 3126, 3386, 3075)
+SEEDS = (
+    *range(40),
+    3075,  # Only a fix ties a summary to the request for it.
+    3126,  # A cut is met at a threshold.
+    6000,  # The turn that a note was moved to is cut.
+    6550,  # An answer refuses a block that the capture cannot judge.
+)
 captures = pytest.mark.parametrize(
     ("seed", "damage"), [(seed, ("whole", "late", "gaps", "bare")[seed % 4]) for seed in SEEDS]
 )
@@ -210,7 +216,8 @@ def test_the_first_fix_ends_the_failure_and_loses_what_it_says(seed, damage):
             failing = {verdict.thought(slot).signature for slot in verdict.slots_with(LOST)}
             sent = signatures(wanted)
             lost |= (sent - signatures(verdict.request.body())) | (sent & failing)
-        if not any(each.recorded for each in diagnosis.findings):
+        # What an answer refused counts as lost, though a rewritten request cannot show it.
+        if not any(map(refused_by_answer, diagnosis.verdicts)):
             assert whatif.score.lost == len(lost)
         assert best.effect.loses + best.effect.lost_elsewhere == best.score.lost
         if ranking.conversation_length == len(bodies):

@@ -42,7 +42,7 @@ def _stand_in_summary(draft: Draft, stop: int) -> JsonObject:
 
 
 def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) -> list[Edit]:
-    """First passes on what the client changed or added among messages that a summary has replaced."""
+    """First passes on what the client changed or added among messages that a summary replaces."""
     hidden = [
         edit
         for edit in own_edits(draft.step)
@@ -198,7 +198,7 @@ def _compact_at_threshold(rewrite: Rewrite) -> None:
             owing.add(draft.number)
         # A window that slides on every turn is summarised once it has passed the last summary.
         is_due = draft.number in owing or (cuts and THRESHOLD_EDIT not in draft.notes())
-        if is_due and draft.verdict.turn:
+        if is_due and draft.verdict.turn and not draft.asks_for_summary:
             draft.reply_change = _opening_with(_stand_in_summary(draft, len(draft.messages)))
             rewrite.stand_ins.append("the summary that opens a reply where the client used to cut")
 

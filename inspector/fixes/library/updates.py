@@ -62,6 +62,8 @@ class Appender:
             else:
                 draft.undo(edit)
                 news += found
+                for index in edit.after if edit.kind == "inserted" else ():
+                    draft.update(index, moved=True)
         if draft.lost_notes:
             news += [each for each in _everything_held(draft) if each not in news]
         if news and draft.takes_user_text:
@@ -94,16 +96,17 @@ def _news(draft: Draft, edit: Edit) -> _News | None:
         for message in inserted
     ):
         return None
-    return [(m.role, [*_place(m, step.messages, edit.after.stop), *m.blocks]) for m in inserted]
+    return [_moved(message, step.messages, edit.after.stop) for message in inserted]
 
 
-def _place(moved: Message, messages: Sequence[Message], start: int) -> Blocks:
+def _moved(moved: Message, messages: Sequence[Message], start: int) -> tuple[str, Blocks]:
     """At the end of the history, it would otherwise overrule what its author said after it."""
     for index in range(start, len(messages)):
         if messages[index].role == moved.role and "text" in messages[index].kinds:
             later = _subject(messages[index], messages, index)
-            return [text_block(f"This belongs ahead of {later}, and overrules nothing said since:")]
-    return []
+            place = f"This belongs ahead of {later}, and overrules nothing said since:"
+            return moved.role, [text_block(place), *moved.blocks]
+    return moved.role, moved.blocks
 
 
 def _change(old: Message, messages: Sequence[Message], index: int) -> _News | None:
@@ -154,6 +157,8 @@ def _everything_held(draft: Draft) -> _News:
     for index, patch in enumerate(draft.patches):
         if patch and patch.instead:
             news += _change(patch.instead, draft.messages, index) or []
+        elif patch and patch.moved:
+            news.append(_moved(draft.messages[index], draft.messages, index + 1))
     return news
 
 
