@@ -149,9 +149,7 @@ class Collector:
         self._states: dict[type[FileState], Any] = {}
         self._without_request = 0
 
-    @property
-    def problem_count(self) -> int:
-        return len(self.problems) + self._unlisted["problem"]
+    # Calls and answers
 
     def add(self, call: Call) -> None:
         """Raises `InputError` if the call is a Messages request that cannot be read."""
@@ -216,81 +214,6 @@ class Collector:
             self.note(f"{call.place}: the response stream stops early")
         return response
 
-    def problem(self, place: Place, message: str) -> None:
-        if len(self.problems) < MAX_LISTED:
-            self.problems.append(Problem(place, message))
-        else:
-            self._unlisted["problem"] += 1
-        self._count_without_request()
-
-    def damaged(self, place: Place, message: str, data: bytes) -> None:
-        """A record that cannot be parsed. It is a problem unless it is another vendor's."""
-        if is_other_vendors_text(data):
-            self.pass_over(OTHER_TRAFFIC)
-        else:
-            self.lost_thinking = self.lost_thinking or holds_signed_history(data)
-            self.problem(place, message)
-
-    def pass_over_unknown(self, place: Place, value: object) -> None:
-        """A record in no known format. It is a problem if it holds something to judge."""
-        data = utf8(repr(value))
-        if holds_signed_history(data):
-            self.damaged(place, _UNKNOWN_SHAPE, data)
-        else:
-            self.pass_over(OTHER_TRAFFIC if is_other_vendors_text(data) else UNKNOWN_RECORD)
-
-    def note(self, text: str) -> None:
-        if len(self.notes) < MAX_LISTED:
-            self.notes.append(text)
-        else:
-            self._unlisted["note"] += 1
-
-    def pass_over(self, kind: str) -> None:
-        self.passed_over[kind] += 1
-        self._count_without_request()
-
-    def reading(self, place: Place) -> "_Guard":
-        """In its `with` block, damage inside one record becomes a problem."""
-        return _Guard(self, place)
-
-    def read_parts(
-        self, record: Record, key: str, noun: str, read: Callable[[Record, "Collector"], None]
-    ) -> None:
-        """Reads each record in the list under `key`. Damage in one does not stop the others."""
-        for index, value in enumerate(objects_in(record.value.get(key))):
-            part = record.part(value, f"{noun} {index + 1}", key, index)
-            with self.reading(part.place):
-                read(part, self)
-
-    def state(self, kind: type[S]) -> S:
-        """This file's one state of that kind."""
-        state: S = self._states.get(kind) or self._states.setdefault(kind, kind())
-        return state
-
-    def finish(self) -> None:
-        """Call at the end of a file's records."""
-        self.unread = []
-        for state in self._states.values():
-            state.finish(self)
-
-    def listed_problems(self) -> list[Problem]:
-        problems = self.problems[:]
-        if more := self._unlisted["problem"]:
-            problems.append(Problem(Place(self.name), f"and {counted(more, 'more problem')}"))
-        return problems
-
-    def listed_notes(self) -> list[str]:
-        on_file = list(self.closing_notes.values()) if self.exchanges else []
-        if more := self._unlisted["note"]:
-            on_file.insert(0, f"and {counted(more, 'more note')}")
-        if self.passed_over:
-            on_file.append(f"passed over {self.all_passed_over()}")
-        return self.notes + [f"{self.name}: {note}" for note in on_file]
-
-    def all_passed_over(self) -> str:
-        kinds = self.passed_over.copy().items()
-        return " and ".join(f"{counted(count, 'record')} of {kind}" for kind, count in kinds)
-
     def _add_exchange(self, call: Call, body: JsonObject, route: ApiRoute | None) -> None:
         response = self.response(call)
         try:
@@ -346,6 +269,41 @@ class Collector:
                 value = loads(row) if isinstance(row, bytes) and row.strip() else row
                 self.add_batch_result(call, object_at(value), route.results_of)
 
+    # What cannot be read
+
+    def problem(self, place: Place, message: str) -> None:
+        if len(self.problems) < MAX_LISTED:
+            self.problems.append(Problem(place, message))
+        else:
+            self._unlisted["problem"] += 1
+        self._count_without_request()
+
+    def damaged(self, place: Place, message: str, data: bytes) -> None:
+        """A record that cannot be parsed. It is a problem unless it is another vendor's."""
+        if is_other_vendors_text(data):
+            self.pass_over(OTHER_TRAFFIC)
+        else:
+            self.lost_thinking = self.lost_thinking or holds_signed_history(data)
+            self.problem(place, message)
+
+    def pass_over_unknown(self, place: Place, value: object) -> None:
+        """A record in no known format. It is a problem if it holds something to judge."""
+        data = utf8(repr(value))
+        if holds_signed_history(data):
+            self.damaged(place, _UNKNOWN_SHAPE, data)
+        else:
+            self.pass_over(OTHER_TRAFFIC if is_other_vendors_text(data) else UNKNOWN_RECORD)
+
+    def note(self, text: str) -> None:
+        if len(self.notes) < MAX_LISTED:
+            self.notes.append(text)
+        else:
+            self._unlisted["note"] += 1
+
+    def pass_over(self, kind: str) -> None:
+        self.passed_over[kind] += 1
+        self._count_without_request()
+
     def _count_without_request(self) -> None:
         self._without_request += 1
         if self._without_request > MAX_RECORDS_WITHOUT_REQUEST:
@@ -353,6 +311,56 @@ class Collector:
             raise TooBig(
                 f"gave up after {MAX_RECORDS_WITHOUT_REQUEST:,} records in a row with no request"
             )
+
+    # Going through the records
+
+    def reading(self, place: Place) -> "_Guard":
+        """In its `with` block, damage inside one record becomes a problem."""
+        return _Guard(self, place)
+
+    def read_parts(
+        self, record: Record, key: str, noun: str, read: Callable[[Record, "Collector"], None]
+    ) -> None:
+        """Reads each record in the list under `key`. Damage in one does not stop the others."""
+        for index, value in enumerate(objects_in(record.value.get(key))):
+            part = record.part(value, f"{noun} {index + 1}", key, index)
+            with self.reading(part.place):
+                read(part, self)
+
+    def state(self, kind: type[S]) -> S:
+        """This file's one state of that kind."""
+        state: S = self._states.get(kind) or self._states.setdefault(kind, kind())
+        return state
+
+    def finish(self) -> None:
+        """Call at the end of a file's records."""
+        self.unread = []
+        for state in self._states.values():
+            state.finish(self)
+
+    # The result, which one thread may read while another adds to it
+
+    @property
+    def problem_count(self) -> int:
+        return len(self.problems) + self._unlisted["problem"]
+
+    def listed_problems(self) -> list[Problem]:
+        problems = self.problems[:]
+        if more := self._unlisted["problem"]:
+            problems.append(Problem(Place(self.name), f"and {counted(more, 'more problem')}"))
+        return problems
+
+    def listed_notes(self) -> list[str]:
+        on_file = list(self.closing_notes.values()) if self.exchanges else []
+        if more := self._unlisted["note"]:
+            on_file.insert(0, f"and {counted(more, 'more note')}")
+        if self.passed_over:
+            on_file.append(f"passed over {self.all_passed_over()}")
+        return self.notes + [f"{self.name}: {note}" for note in on_file]
+
+    def all_passed_over(self) -> str:
+        kinds = self.passed_over.copy().items()
+        return " and ".join(f"{counted(count, 'record')} of {kind}" for kind, count in kinds)
 
 
 class _Guard(Struct, gc=False):

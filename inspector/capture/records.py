@@ -268,6 +268,9 @@ class JsonRecords:
         return Place(self._source.name, str(self._line))
 
 
+# From a record to its format, through whatever wraps it
+
+
 def read_record(record: Record, collector: Collector, forced: str | None = None) -> None:
     """As the format that its keys show, or as the one that the user has `forced`."""
     if not isinstance(record.value, dict):

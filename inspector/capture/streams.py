@@ -1,4 +1,4 @@
-"""Turns stored bytes into plain ones: decompressed, as UTF-8, and out of their Markdown fences.
+"""Makes a file's bytes plain: decompressed, as UTF-8, and out of fences. Decompresses bodies too.
 
 The limits on what a capture may cost are here too. Each is well above what real traffic needs.
 """
@@ -18,7 +18,7 @@ from inspector.base.errors import InputError
 MAX_RECORD = 256 << 20
 """One record or one decompressed body. The API itself takes at most 128 MB."""
 MAX_UNPACKED = 16 << 30
-"""One gzip file, or one zip archive."""
+"""One compressed file, or one zip archive."""
 MAX_RECORDS_WITHOUT_REQUEST = 200_000
 """Records in a row that hold nothing of the Messages API."""
 MAX_PARTS = 1_000_000

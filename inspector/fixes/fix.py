@@ -78,7 +78,6 @@ class Rewrite:
         self._drafts: dict[int, Draft] = {}
         self.warnings: list[str] = []
         self.obstacles: list[str] = []
-        """Why edits that the fix is meant for were left as they are."""
         self.stand_ins: list[str] = []
 
     def __iter__(self) -> Iterator[Draft]:
@@ -94,14 +93,18 @@ class Rewrite:
     def warn(self, warning: str) -> None:
         self.warnings.append(warning)
 
+    def decline(self, reason: str) -> None:
+        """Says why an edit that the fix is meant for is left as it is."""
+        self.obstacles.append(reason)
+
     def is_blocked(self, reason: str) -> bool:
-        """Takes note of the reason, if there is one."""
+        """Declines, if there is a reason."""
         if reason:
-            self.obstacles.append(reason)
+            self.decline(reason)
         return bool(reason)
 
     def can_use(self, draft: Draft, feature: Feature) -> bool:
-        """Takes note of the reason, if it cannot."""
+        """Declines, if it cannot."""
         return not self.is_blocked(lacks(draft.verdict, feature))
 
     def exchanges(self) -> Iterator[tuple[Verdict, Exchange]]:

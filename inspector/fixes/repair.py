@@ -1,7 +1,8 @@
 """Makes one request body that can be sent now.
 
 Its signatures are the real ones, so the past cannot be rewritten as in a what-if. Only this request
-changes, and it is judged against the real ledger.
+changes, and it is judged against the real ledger. A strategy may first go back to the last
+successful request. Each then mends what is malformed, and strips the thinking that cannot stay.
 """
 
 from collections import Counter
@@ -195,9 +196,10 @@ def strategies_worth_trying(diagnosis: Diagnosis, number: int, *, removing: bool
         return []
     if not verdict.fails:
         return ["auto"] if removing or not verdict.is_fully_judged else []
-    # Only an edit can be undone.
+    # Only an edit can be undone, and not one that hands over to another agent.
     is_edited = any(each.is_break and each.against for each in diagnosis.findings_at(number))
-    return ["auto", "restore"] if verdict.baseline and is_edited else ["auto"]
+    is_handoff = any(each.looks_like == "handoff" for each in diagnosis.made_in.get(number, ()))
+    return ["auto", "restore"] if verdict.baseline and is_edited and not is_handoff else ["auto"]
 
 
 def _target(analysis: Analysis, number: int | None) -> Verdict:
@@ -306,6 +308,9 @@ class _Candidate(Struct, frozen=True):
             return None
         restored = self.after(rewrite)
         return None if restored is self else restored
+
+
+# The strategies
 
 
 def _repaired(start: _Candidate, strategy: Strategy) -> Repair:

@@ -2,7 +2,7 @@
 
 Each reply keeps its captured signature and is bound to its rewritten request, which the real API
 would not accept. So every exchange is marked as simulated. A `WhatIf` is made of `Part`s, and only
-those that a fix changes are judged again.
+those that a fix changes are judged again. `auto` chooses the fixes for each part by itself.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -272,6 +272,7 @@ class WhatIf(Struct, frozen=True, eq=False, dict=True):
         return WhatIf(self.base, rewritten, (*self.applied, *merged))
 
     def _troubled(self) -> list[Part]:
+        """Each of `base.troubled`, as it now stands."""
         return [self.rewritten.get(start, start) for start in self.base.troubled]
 
     # The result
@@ -382,7 +383,7 @@ def _fixed_automatically(start: Part) -> Part:
     if cured is start:
         return _stripped(start)
     if _stripped_after_a_400(start):
-        cured = _cured(_with(cured, REPLAY_UNLESS_EDITED))
+        cured = _cured(_then_if_it_applies(cured, REPLAY_UNLESS_EDITED))
     fixed = _stripped(cured)
     # A cure can cost more than it saves, as a summary of a long history for one cut turn does.
     if fixed.score.lost and fixed.score.lost > start.score.lost:
@@ -399,14 +400,14 @@ def _cured(part: Part) -> Part:
         if fix is None or part.passes:
             return part
         untried.remove(fix)
-        part = _with(part, fix)
+        part = _then_if_it_applies(part, fix)
 
 
 def _stripped(part: Part) -> Part:
-    return part if part.passes else _with(part, STRIP_FAILING)
+    return part if part.passes else _then_if_it_applies(part, STRIP_FAILING)
 
 
-def _with(part: Part, fix: Fix) -> Part:
+def _then_if_it_applies(part: Part, fix: Fix) -> Part:
     with suppress(NotApplicableError):
         return part.then(fix)
     return part

@@ -5,7 +5,7 @@ from inspector.base.errors import InputError
 from inspector.engine.engine import Engine
 from inspector.findings.conclusion import Status
 from inspector.findings.diagnosis import diagnose
-from inspector.fixes.repair import repair, repair_next
+from inspector.fixes.repair import repair, repair_next, strategies_worth_trying
 from inspector.protocol.answer import answered_with
 from tests.findings.diagnosing import diagnosed
 from tests.fixes.fixing import applied, records_of
@@ -255,6 +255,7 @@ def test_a_request_that_is_yet_to_be_sent_is_not_restored_across_a_handoff():
     with pytest.raises(InputError, match="takes over"):
         repair(diagnosis, 3, "restore")
     assert repair(diagnosis, 3).offer is None
+    assert strategies_worth_trying(diagnosis, 3, removing=False) == ["auto"]
 
 
 def chat(*questions):

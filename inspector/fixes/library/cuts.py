@@ -54,7 +54,7 @@ def _cuts_to_undo(rewrite: Rewrite, draft: Draft, appender: Appender, fix: Fix) 
     if appender.append(draft, hidden) and not changes_a_result:
         return cuts
     # The model must get the change, so the client's own history takes the summary's place.
-    rewrite.is_blocked(_SUMMARY_WOULD_MISS)
+    rewrite.decline(_SUMMARY_WOULD_MISS)
     for index in range(len(draft.messages)):
         draft.put(index, None)
     return []
@@ -259,7 +259,7 @@ def _summary_only(rewrite: Rewrite) -> None:
         if not (_has_own_summary(cuts) or any(draft.earlier(cut.before) for cut in cuts)):
             continue
         if draft.newest_user is None:
-            rewrite.is_blocked("A request that ends on an assistant turn cannot start afresh.")
+            rewrite.decline("A request that ends on an assistant turn cannot start afresh.")
             continue
         _summarise_tail(draft, cuts[0].after, draft.newest_user)
         rewrite.stand_ins.append("the summary of the turns that used to be kept")

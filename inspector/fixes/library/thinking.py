@@ -44,11 +44,11 @@ def _restore(rewrite: Rewrite, draft: Draft, at: int, keep_new_text: bool) -> No
     while turns[at + stop - index :][:1] == [(stop, turn)]:
         stop += 1
     if frozenset().union(*(each.calls for each in draft.messages[index:stop])) != received.calls:
-        rewrite.is_blocked("A reply's tool calls were dropped or renamed along with their results.")
+        rewrite.decline("A reply's tool calls were dropped or renamed along with their results.")
     elif not all(is_usable(thought.signature) for thought in received.thoughts):
-        rewrite.is_blocked("The capture does not hold the signatures that the API returned.")
+        rewrite.decline("The capture does not hold the signatures that the API returned.")
     elif keep_new_text and _says_more(draft.messages[index:stop], received):
-        rewrite.is_blocked("A reply was given new text, which the model would no longer get.")
+        rewrite.decline("A reply was given new text, which the model would no longer get.")
     elif not _continues_a_pause(draft, index):
         draft.update(index, instead=draft.unmarked(received))
         draft.drop(range(index + 1, stop))
@@ -178,7 +178,7 @@ STRIP_FROM_GAP = Fix(
 def _strip_failing(rewrite: Rewrite) -> None:
     for draft in rewrite:
         if any(slot.block.assumed for slot in islice(draft.verdict.slots_with(REFUSED), 1)):
-            rewrite.is_blocked(
+            rewrite.decline(
                 "Assumed blocks are not in the capture, so they cannot be stripped here."
             )
         draft.strip_slots(refused(draft.verdict, _already_stripped(draft)))
@@ -220,7 +220,7 @@ STRIP_FAILING = Fix(
 
 def _drop_block(rewrite: Rewrite) -> None:
     if not any(step.verdict.setting.model.checks_prefix for step in rewrite.steps):
-        rewrite.is_blocked("No request goes to a model that checks the prefix, so none needs it.")
+        rewrite.decline("No request goes to a model that checks the prefix, so none needs it.")
     for draft in rewrite:
         is_checked = draft.verdict.setting.model.checks_prefix
         if not (is_checked and rewrite.can_use(draft, Feature.BINDING_CONTROLS)):
@@ -228,7 +228,7 @@ def _drop_block(rewrite: Rewrite) -> None:
         thinking = object_at(draft.params, "thinking") or {"type": "adaptive"}
         if thinking.get("type") in NO_BINDING_MODES:
             if draft.verdict.fates:
-                rewrite.is_blocked(f"It cannot be set while thinking is {thinking['type']}.")
+                rewrite.decline(f"It cannot be set while thinking is {thinking['type']}.")
             continue
         draft.need(betas.BINDING_CONTROLS)
         if draft.verdict.request.behavior != "drop_block":

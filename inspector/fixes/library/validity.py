@@ -65,7 +65,7 @@ def _mend_parameters(rewrite: Rewrite) -> None:
             if said := _mend_parameter(draft, fault.path):
                 rewrite.warn(said)
             else:
-                rewrite.is_blocked(f"Only you can say what should take the place of {fault.path}.")
+                rewrite.decline(f"Only you can say what should take the place of {fault.path}.")
 
 
 def _mend_parameter(draft: Draft, path: str) -> str:
@@ -126,7 +126,7 @@ def _place_system_messages(rewrite: Rewrite) -> None:
                     "and so loses the operator's authority."
                 )
             else:
-                rewrite.is_blocked("A change of tools or effort needs a user message to follow.")
+                rewrite.decline("A change of tools or effort needs a user message to follow.")
         for user, messages in moved.items():
             draft.update(user, after=tuple(messages))
 
