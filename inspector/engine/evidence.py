@@ -160,7 +160,7 @@ def learn(verdict: Verdict, judge: Judge) -> bool:
             link = block
         elif fate == Fate.UNSEEN_ORIGIN and (refused or reason == PREFIX_MISMATCH):
             block.answered, learned = Answered.REFUSED, True
-        elif reason == MODEL_MISMATCH and (fate == Fate.UNSEEN_ORIGIN or assumed):
+        elif reason == MODEL_MISMATCH and (fate in _WITHOUT_ORIGIN or assumed):
             learned |= verdict.setting.model not in block.unread_by
             block.unread_by |= {verdict.setting.model}
             link = block

@@ -115,7 +115,8 @@ class Judge:
     ) -> Fate:
         """Its first replay is the evidence: an edit against that fails it."""
         block, first_reader = slot.block, seen.setting.model
-        if block.answered is Answered.REFUSED:
+        # A model that cannot read it does not check it, so there it stays in the chain.
+        if block.answered is Answered.REFUSED and now.model not in block.unread_by:
             return Fate.REFUSED_BEFORE
         if now.model in block.unread_by or (block.disputed and block.answered is Answered.NOTHING):
             return Fate.UNSEEN_ORIGIN
