@@ -3,7 +3,7 @@
 It keeps the real signatures, and the thinking that the capture can vouch for. By default nothing
 that an edit removed comes back.
 
-exit codes: 0 the body passes under "error", 1 it does not, 2 the call or the input is bad,
+exit codes: 0 the body passes the check, 1 it does not, 2 the call or the input is bad,
 3 the chosen strategy keeps blocks that cannot be judged
 """
 

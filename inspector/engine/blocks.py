@@ -11,7 +11,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from inspector.base.json import object_at, text_at
-from inspector.engine.verdict import Binding, Block, Compaction, Flaw, Grade, Scope, Verdict
+from inspector.engine.verdict import LINKS, Binding, Block, Compaction, Flaw, Grade, Scope, Verdict
 from inspector.protocol.normal import THINKING_TYPES, listed_tools
 from inspector.protocol.request import Message, Thought, chain
 
@@ -84,8 +84,16 @@ def bind(
         if block.binding is None and block.proof:
             block.binding = _binding(thought, reply, origin, summary if summarised else None)
             block.predecessor = link
+            block.may_follow_another = not origin.keeps_all and _passes_over_unproved(origin, link)
             block.lead = thought.lead
         link = block
+
+
+def _passes_over_unproved(origin: Verdict, link: Block | None) -> bool:
+    if link is None or link is not origin.last_link:
+        return False
+    after_link = origin.slots[LINKS.mask(origin.fates).rfind(1) + 1 :]
+    return any(slot.index is not None and not slot.block.proof for slot in after_link)
 
 
 def open_turn(

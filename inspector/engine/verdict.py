@@ -189,6 +189,8 @@ class Block(Struct, eq=False, kw_only=True):
     binding: Binding | None = None
     """None until it is first seen in a whole request, where no origin says where it stood."""
     predecessor: "Block | None" = None
+    may_follow_another: bool = False
+    """An unproved block was taken to have failed between the two, and so to be no link."""
     run: "tuple[Block, ...]" = ()
     """The adjacent blocks it came with, itself included. Empty where that is not known."""
     superseded: bool = False

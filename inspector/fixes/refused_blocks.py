@@ -8,6 +8,7 @@ from itertools import compress, groupby, pairwise
 
 from inspector.engine.evidence import named_slot
 from inspector.engine.verdict import (
+    LINKS,
     PREFIX_FAILING,
     REPLAYED,
     UNKNOWN,
@@ -79,7 +80,11 @@ def unvouched(verdict: Verdict) -> set[int]:
     model = verdict.setting.model
     if model.listed and not model.checks_prefix:
         return set()
-    return set(compress(range(len(verdict.fates)), _MAY_BE_REFUSED.mask(verdict.fates)))
+    positions, slots = range(len(verdict.fates)), verdict.slots
+    unknown = set(compress(positions, _MAY_BE_REFUSED.mask(verdict.fates)))
+    links = [at for at in compress(positions, LINKS.mask(verdict.fates)) if at not in unknown]
+    # A chain may start anywhere, so only a later link needs its predecessor proved.
+    return unknown | {at for at in links[1:] if slots[at].block.may_follow_another}
 
 
 def outside_longest_chain(verdict: Verdict) -> set[int]:

@@ -10,13 +10,13 @@ from inspector.base.secrets import mask_credentials
 from inspector.base.text import counted, in_a_row, preview, safe
 from inspector.diff.model import Diff
 from inspector.diff.requests import diff_requests
-from inspector.engine.verdict import UNKNOWN
 from inspector.findings.causes import is_harmless
 from inspector.findings.finding import Finding
 from inspector.findings.looks import text_of
 from inspector.fixes.fix import Fix
 from inspector.fixes.library import FOR_ANY_CAUSE
 from inspector.fixes.ranking import RankedFix
+from inspector.fixes.refused_blocks import unvouched
 from inspector.fixes.repair import Method, Repair
 from inspector.fixes.score import Ending
 from inspector.fixes.whatif import WhatIf
@@ -246,7 +246,7 @@ def _outcome_line(repair: Repair) -> Line:
         kept = f" It sends {counted(repair.kept, 'thinking block')}, up from {repair.sent:,}."
     if not repair.passes:
         return [Span("The API would still refuse it.", "bad"), Span(kept if repair.sent else "")]
-    unknown = counted(UNKNOWN.count(repair.verdict.fates), "block")
+    unknown = counted(len(unvouched(repair.verdict)), "block")
     if not repair.vouched:
         why = f" This capture cannot vouch for {unknown} that it keeps. The default strategy"
         return [Span("It may still be refused.", "warning"), Span(f"{kept}{why} strips those.")]
@@ -256,7 +256,7 @@ def _outcome_line(repair: Repair) -> Line:
         why = "its model does not check what precedes a block"
     else:
         why = "all that precedes each kept block is as it was when the block was made"
-    return [Span('It passes under "error"', "good"), Span(f": {why}.{kept if repair.sent else ''}")]
+    return [Span("It passes the check", "good"), Span(f": {why}.{kept if repair.sent else ''}")]
 
 
 def _returning(repair: Repair, width: int, carets: bool) -> list[Line]:

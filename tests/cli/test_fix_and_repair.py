@@ -118,7 +118,7 @@ def test_a_repair_says_what_it_wrote_removed_and_why_it_passes(run):
     out = " ".join(run("repair s.jsonl -o body.json")[1].split())
     assert "Wrote body.json" in out
     assert "Removed messages.1.content.0, messages.3.content.0 and messages.5.content.0" in out
-    assert 'It passes under "error": it sends no thinking back' in out
+    assert "It passes the check: it sends no thinking back" in out
 
 
 def test_fixes_that_do_not_help_are_listed_only_when_asked_for(run):

@@ -67,6 +67,7 @@ SEEDS = (
     3126,  # A cut is met at a threshold.
     6000,  # The turn that a note was moved to is cut.
     6550,  # An answer refuses a block that the capture cannot judge.
+    7039,  # An unproved block only seems to fail, and is a link all the same.
     7342,  # Such a block then goes to a model that cannot read it.
 )
 captures = pytest.mark.parametrize(
