@@ -95,9 +95,7 @@ class Ledger:
         if known:
             return known
         asker = None
-        if summary.signature and (
-            asker := self.origins.on_demand(incoming, self._first_origin(incoming))
-        ):
+        if summary.signature and (asker := self.origins.on_demand(incoming, self._kept(incoming))):
             incoming.claimed += (asker,)
         return self._enter_compaction(incoming.file, summary, asker, bool(summary.signature))
 
@@ -206,14 +204,14 @@ class Ledger:
             block.producer = self._find_model(refusing_model(returned, thought))
         return tuple(blocks)
 
-    def _first_origin(self, incoming: Incoming) -> Verdict | None:
-        """The request that produced the oldest known block in this one."""
-        for message in incoming.request.messages:
-            for thought in message.thoughts:
-                turn = self.marked(incoming.file, thought.signature)
-                if turn and turn.origin:
-                    return self._verdicts.get(turn.origin)
-        return None
+    def _kept(self, incoming: Incoming) -> list[Verdict]:
+        """The request that produced its oldest known turn, and the latest to send its newest."""
+        thoughts = (each for message in incoming.request.messages for each in message.thoughts)
+        marked = (self.marked(incoming.file, thought.signature) for thought in thoughts)
+        turns = [turn for turn in marked if turn and turn.origin]
+        if not turns:
+            return []
+        return list(filter(None, (self._verdicts.get(turns[0].origin or 0), turns[-1].latest)))
 
     def _enter_compaction(
         self, file: str, summary: Summary, asker: Verdict | None, signed_elsewhere: bool = False

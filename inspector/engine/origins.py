@@ -217,21 +217,19 @@ class Origins:
             if relying := self._table.get(hash(("relies", mark))):
                 self._late_evidence.doubted.add(relying)
 
-    def on_demand(self, incoming: Incoming, kept: Verdict | None) -> Verdict | None:
-        """One that asked for a summary outright. `kept` produced a turn that follows it."""
+    def on_demand(self, incoming: Incoming, kept: Sequence[Verdict]) -> Verdict | None:
+        """One that asked for a summary outright. `kept` knew the turns that follow it."""
         alike = self._latest(hash(("on demand", incoming.caller, incoming.preamble)))
-        if kept is None:
+        if not kept:
             return next(iter(alike), None)
-        asked = self._latest(hash(("asks in", kept.conversation))) + alike
-        return max(
-            (
-                each
-                for each in asked
-                if each.conversation == kept.conversation or each.layout.digest in kept.digests
-            ),
-            key=lambda each: (each.layout.digest in kept.digests, each.number),
-            default=None,
-        )
+
+        def opens_kept(asker: Verdict) -> bool:
+            return any(each.opens_with(asker) for each in kept)
+
+        conversation = kept[0].conversation
+        asked = self._latest(hash(("asks in", conversation))) + alike
+        ours = (each for each in asked if each.conversation == conversation or opens_kept(each))
+        return max(ours, key=lambda each: (opens_kept(each), each.number), default=None)
 
     def _twin(self, place: int, model: Model) -> Verdict | None:
         """An opening that many send alike, or whose reply as replayed could be anybody's."""

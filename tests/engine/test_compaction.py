@@ -215,3 +215,13 @@ def test_a_request_for_a_summary_produced_no_earlier_turn(opening):
     assert session.expected[3]["outcome"] == "dropped"
     assert predicted[3] in ("dropped", "unknown")
     assert predicted[:4] == outcomes(session.bodies[:4])
+
+
+def test_a_summary_of_a_rewritten_opening_is_known_by_the_latest_request():
+    """No request that produced a kept turn opened so. A later summary is then not taken for it."""
+    session = Session(behavior="drop_block").turns(3)
+    session.messages[0] = user("Rewritten.")
+    session.turns(1).compact(1)
+    session.turns(1).compact(7)
+    session.turns(1)
+    assert outcomes(session.bodies) == [each["outcome"] for each in session.expected]
