@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from inspector.base.errors import InputError
-from inspector.base.heap import growing_heap
+from inspector.base.gc_tuning import growing_heap
 from inspector.base.json import dumps, loads, object_at
 from inspector.base.text import safe
 from inspector.capture.calls import Builder, Call

@@ -247,7 +247,7 @@ class Builder:
             platform=platform,
             incomplete=call.incomplete,
             cut_from=cut_from,
-            record=call.reread,
+            reread=call.reread,
             wire=call.wire,
         )
         return noting_masked_thinking(exchange) if self.pool.watched else exchange

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from inspector.base.errors import InputError
-from inspector.base.heap import freeze_heap, growing_heap
+from inspector.base.gc_tuning import freeze_heap, growing_heap
 from inspector.base.text import safe
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.cli.output import warn

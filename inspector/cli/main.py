@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector import __version__
 from inspector.base.errors import InputError
-from inspector.base.heap import collect_rarely
+from inspector.base.gc_tuning import collect_rarely
 from inspector.base.text import closest
 from inspector.cli import Command
 from inspector.cli.output import abandon, warn

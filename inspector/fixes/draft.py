@@ -154,7 +154,7 @@ class Draft:
             params["anthropic_beta"] = [*in_body, *sorted(b for b in missing if b not in in_body)]
         request = replace(request, params=params)
         exchange = replace(exchange, request=request, headers=headers, betas=sent)
-        return replace(exchange, response=None, record=None, wire=None)
+        return replace(exchange, response=None, reread=None, wire=None)
 
     def response(self) -> Response | None:
         """The same reply, without a status: the API has not answered the rewritten request."""

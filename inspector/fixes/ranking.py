@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspector.base.heap import free_cycles
+from inspector.base.gc_tuning import free_cycles
 from inspector.findings.conclusion import Conclusion, NextStep
 from inspector.findings.finding import Finding
 from inspector.fixes.draft import lacks

@@ -137,7 +137,7 @@ class Exchange(Struct, frozen=True, eq=False, kw_only=True, gc=False):
     """Why `request` is not all that was sent, if so. Its blocks cannot be judged."""
     cut_from: int | None = None
     """The first message with a string that the recorder cut short; -1 for `system` or `tools`."""
-    record: Reread | None = None
+    reread: Reread | None = None
     """The whole record as captured."""
     wire: Reread | None = None
     """The request body's exact bytes. None where the recorder did not keep them."""

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from inspector.base.errors import InputError
 from inspector.base.files import check_output, create_output
-from inspector.base.heap import growing_heap
+from inspector.base.gc_tuning import growing_heap
 from inspector.base.json import MAX_NESTING, TOO_DEEP, JsonObject, dumps, loads, trimmed
 from inspector.capture.formats import FORMAT_NAMES
 from inspector.capture.http.routes import known_client

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.heap import HeapFreezer, freeze_heap
+from inspector.base.gc_tuning import HeapFreezer, freeze_heap
 from inspector.base.text import safe
 from inspector.engine.engine import Options
 from inspector.findings.diagnosis import Diagnosis, Inspection

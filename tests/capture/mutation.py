@@ -68,7 +68,7 @@ def _exercise(folder, format):
     diagnose(capture)
     for exchange in capture.exchanges:
         exchange_line(exchange)
-        for reread in filter(None, (exchange.record, exchange.wire)):
+        for reread in filter(None, (exchange.reread, exchange.wire)):
             with suppress(InputError):
                 reread()
 

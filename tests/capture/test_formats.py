@@ -112,8 +112,9 @@ def test_a_native_copy_gives_the_same_verdicts(capture_path, saved):
 def test_the_key_is_not_kept_and_is_masked_in_the_record(capture_path):
     for exchange in load([capture_path]).exchanges:
         assert API_KEY.encode() not in exchange_line(exchange)
-        assert exchange.record()
-        assert API_KEY.encode() not in mask_credential_bytes(exchange.record())
+        assert exchange.reread, "give each Call the `reread` of its record"
+        assert exchange.reread()
+        assert API_KEY.encode() not in mask_credential_bytes(exchange.reread())
 
 
 @pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "vcr", "vcr-langchain", "curl"])

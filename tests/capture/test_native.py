@@ -104,7 +104,7 @@ def test_a_file_that_changed_is_not_shown_as_the_record(saved):
     exchange = only_exchange(saved([FIRST]))
     saved(story().records[1:])
     with pytest.raises(InputError, match="has changed since it was read"):
-        exchange.record()
+        exchange.reread()
 
 
 @pytest.mark.parametrize(

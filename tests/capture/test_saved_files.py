@@ -117,7 +117,7 @@ def rows_of(format):
 def test_text_however_it_was_saved(format, saving, saved):
     path = saved(SAVINGS[saving](as_bytes(format, story().records)))
     assert verdicts(path) == story().expected
-    assert all(exchange.record() for exchange in load([path]).exchanges)
+    assert all(exchange.reread() for exchange in load([path]).exchanges)
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
@@ -125,7 +125,7 @@ def test_text_however_it_was_saved(format, saving, saved):
 def test_binary_files_packed(format, packing, saved):
     path = saved(PACKINGS[packing](as_bytes(format, story().records)))
     assert verdicts(path) == story().expected
-    assert all(exchange.record() for exchange in load([path]).exchanges)
+    assert all(exchange.reread() for exchange in load([path]).exchanges)
 
 
 @pytest.mark.parametrize("format", ["native", "har", "mitmproxy", "claude-tap-sqlite", "vcr"])
@@ -249,7 +249,7 @@ def test_other_compressions_whole_and_cut(name, saved):
     packed = COMPRESSIONS[name](as_bytes("native", story().records))
     path = saved(packed)
     assert verdicts(path) == story().expected
-    assert all(exchange.record() for exchange in load([path]).exchanges)
+    assert all(exchange.reread() for exchange in load([path]).exchanges)
     saved(story().records, "folder/whole")
     cut = saved(packed[:-200], "folder/cut")
     assert "cut: the compressed data is cut short or damaged" in problems(cut.parent)
@@ -305,7 +305,7 @@ def test_packing_that_is_cut_costs_no_record_ahead_of_the_cut(format, packing, s
     capture = load([saved(UNFINISHED[packing](data))])
     assert len(capture.exchanges) >= 4
     assert any("cut short or damaged" in each.message for each in capture.problems)
-    assert all(exchange.record() for exchange in capture.exchanges[:-1])
+    assert all(exchange.reread() for exchange in capture.exchanges[:-1])
 
 
 @pytest.mark.parametrize("format", ["vcr", "vcr-parsed", "vcr-typed", "vcr-ruby", "csv"])

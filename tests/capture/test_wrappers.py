@@ -36,7 +36,7 @@ def test_any_format_in_any_wrapper(format, wrapper, saved):
     ]
     path = saved(WRAPPERS[wrapper](lines))
     assert verdicts(path) == story().expected
-    assert [loads(e.record()) for e in load([path]).exchanges] == list(map(json.loads, lines))
+    assert [loads(e.reread()) for e in load([path]).exchanges] == list(map(json.loads, lines))
 
 
 def test_a_loggers_own_names_for_request_and_response(saved):

@@ -4,7 +4,7 @@ from threading import Semaphore
 
 import pytest
 
-from inspector.base.heap import HeapFreezer
+from inspector.base.gc_tuning import HeapFreezer
 from inspector.capture.load import Loader
 from inspector.engine.engine import Options
 from inspector.ui import background

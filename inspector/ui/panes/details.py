@@ -259,6 +259,6 @@ class RawPane(Pane[RawRows]):
 
 def _parts_bytes(exchange: Exchange, part: int) -> bytes:
     if part == 0:
-        return exchange.record() if exchange.record else b""
+        return exchange.reread() if exchange.reread else b""
     body = exchange.request.body() if part == 1 else exchange.response and exchange.response.body
     return dumps(body, indent=True) if body else b""
