@@ -123,7 +123,7 @@ def test_mitmproxy_keys_as_bytes(saved):
 
 
 def test_a_flow_is_shown_as_json(saved):
-    shown = loads(only_exchange(saved(tnetstring(flow(FIRST)))).record())
+    shown = loads(only_exchange(saved(tnetstring(flow(FIRST)))).reread())
     assert shown["request"]["body"] == FIRST["request"]
     assert shown["response"]["body"].startswith("event: message_start")
 
