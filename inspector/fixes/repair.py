@@ -31,7 +31,7 @@ from inspector.fixes.library.messages import reminder_edits
 from inspector.fixes.library.prompt import FREEZE_SYSTEM
 from inspector.fixes.library.remove_text import remove_text
 from inspector.fixes.library.thinking import STRIP_ALL
-from inspector.fixes.library.tools import FREEZE_TOOLS
+from inspector.fixes.library.tools import FREEZE_TOOLS, all_unchanged
 from inspector.fixes.library.updates import append_updates, only_adds
 from inspector.fixes.library.validity import MENDS
 from inspector.fixes.refused_blocks import (
@@ -428,7 +428,7 @@ def _restore_additions(rewrite: Rewrite) -> None:
     append_updates(rewrite, lambda step: filter(_only_adds, own_edits(step)))
     if only_adds(texts(old.system.compared()), texts(new.system.compared())):
         FREEZE_SYSTEM.apply(rewrite)
-    if all(new.tools.digest_of(name) == tool.digest for name, tool in old.tools.by_name.items()):
+    if all_unchanged(old.tools.by_name, new.tools):
         FREEZE_TOOLS.apply(rewrite)
 
 

@@ -10,7 +10,7 @@ from inspector.base.sequences import shared_prefix
 from inspector.findings.steps import Step
 from inspector.fixes.draft import Blocks, Draft, text_block, texts, unmarked
 from inspector.fixes.fix import Fix, Rewrite, Snippets
-from inspector.fixes.library.tools import FREEZE_TOOLS
+from inspector.fixes.library.tools import FREEZE_TOOLS, all_unchanged
 from inspector.fixes.library.updates import (
     KEEPS_REMOVED_TEXT,
     append_updates,
@@ -97,8 +97,7 @@ if (section !== lastSection) {
 
 def _prompt_loses_text(step: Step) -> bool:
     old, new = (step.base or step.verdict).request.tools, step.verdict.request.tools
-    changed = (new.digest_of(name) != tool.digest for name, tool in old.by_name.items())
-    return any(changed) or _system_loses_text(step)
+    return not all_unchanged(old.by_name, new) or _system_loses_text(step)
 
 
 FREEZE_PROMPT = Fix(

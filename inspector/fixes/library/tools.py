@@ -70,9 +70,13 @@ def _switch_off(draft: Draft, frozen: Toolset) -> bool:
 
 def _alike(tools: dict[str, Tool], wanted: Toolset) -> bool:
     return tools is wanted.by_name or (
-        tools.keys() == wanted.by_name.keys()
-        and all(tool.digest == wanted.digest_of(name) for name, tool in tools.items())
+        tools.keys() == wanted.by_name.keys() and all_unchanged(tools, wanted)
     )
+
+
+def all_unchanged(tools: dict[str, Tool], later: Toolset) -> bool:
+    """Whether `later` has each of these as it was. It may have others too."""
+    return all(tool.digest == later.digest_of(name) for name, tool in tools.items())
 
 
 def _late_tools(rewrite: Rewrite) -> dict[int, dict[str, Tool]]:
