@@ -195,7 +195,7 @@ class Draft:
     @property
     def asks_for_summary(self) -> bool:
         """Nothing can be added to such a request."""
-        return bool(self.params.get("compaction"))
+        return self.verdict.request.asks_for_summary
 
     @property
     def newest_user(self) -> int | None:
