@@ -145,7 +145,7 @@ def _print_rankings(diagnosis: Diagnosis, arguments: Namespace) -> int:
     if arguments.json:
         lists = {finding: _ranking_json(ranking) for finding, ranking in rankings.items()}
         fixes = [lists[examples[each]] if each in examples else [] for each in diagnosis.findings]
-        output.print_json(as_json(diagnosis) | {"fixes": fixes, "exit_code": code})
+        output.print_json(as_json(diagnosis, conclusion) | {"fixes": fixes, "exit_code": code})
         return code
     for finding, ranking in rankings.items():
         lines = _ranking_lines(
