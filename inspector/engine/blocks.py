@@ -75,6 +75,7 @@ def bind(
 ) -> None:
     """Give each unbound block of `reply` its binding, and its place in the chain."""
     link = origin.last_link
+    doubted_link = link if link and _ends_in_unproved_failure(origin) else None
     for thought, block in zip(reply.thoughts, blocks, strict=True):
         summarised = summary is not None and reply.summary and reply.summary.index < thought.index
         if summarised and not (
@@ -84,13 +85,13 @@ def bind(
         if block.binding is None and block.proof:
             block.binding = _binding(thought, reply, origin, summary if summarised else None)
             block.predecessor = link
-            block.may_follow_another = not origin.keeps_all and _passes_over_unproved(origin, link)
+            block.may_follow_another = link is not None and link is doubted_link
             block.lead = thought.lead
         link = block
 
 
-def _passes_over_unproved(origin: Verdict, link: Block | None) -> bool:
-    if link is None or link is not origin.last_link:
+def _ends_in_unproved_failure(origin: Verdict) -> bool:
+    if origin.keeps_all:
         return False
     after_link = origin.slots[LINKS.mask(origin.fates).rfind(1) + 1 :]
     return any(slot.index is not None and not slot.block.proof for slot in after_link)
