@@ -148,19 +148,22 @@ def learn(verdict: Verdict, judge: Judge) -> bool:
     reported = {entry.path: entry.reason for entry in recorded.report or ()}
     passed = _passed_until(verdict, recorded)
     refused = recorded.error is not None and recorded.error.kind == "binding"
+    # Only a report would have named a block that the model cannot read.
+    is_silent = recorded.report is None and recorded.error is None
+    unsettled = _WITHOUT_ORIGIN if is_silent else (*_WITHOUT_ORIGIN, Fate.UNSEEN_PRODUCER)
     learned = False
     link: Block | None = None
     for position, (slot, fate) in enumerate(zip(verdict.slots, verdict.fates, strict=True)):
         block, reason = slot.block, reported and reported.get(slot.path)
         valid = position < passed and not reason
         assumed = block.proof is None and fate in PREFIX_FAILING and recorded.report is not None
-        if (fate in _WITHOUT_ORIGIN or assumed) and valid:
-            block.answered, learned = Answered.VALID, True
+        if (fate in unsettled or assumed) and valid:
+            block.answered, learned = Answered.UNEDITED if is_silent else Answered.VALID, True
             bind_where_seen(slot, verdict.number, verdict.setting, link)
             link = block
         elif fate == Fate.UNSEEN_ORIGIN and (refused or reason == PREFIX_MISMATCH):
             block.answered, learned = Answered.REFUSED, True
-        elif reason == MODEL_MISMATCH and (fate in _WITHOUT_ORIGIN or assumed):
+        elif reason == MODEL_MISMATCH and (fate in unsettled or assumed):
             learned |= verdict.setting.model not in block.unread_by
             block.unread_by |= {verdict.setting.model}
             link = block

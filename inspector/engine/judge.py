@@ -34,6 +34,7 @@ _FLAWLESS = Flaw.NONE
 _REGROUPED = Flaw.PART_OF_RUN | Flaw.JOINED_RUNS
 _NOT_READ = (Fate.UNREADABLE, Fate.COMPACTED, Fate.BAD_SIGNATURE)
 _KEPT = Fate.KEPT
+_BY_ANSWER = {Answered.VALID: Fate.KEPT, Answered.UNEDITED: Fate.UNSEEN_PRODUCER}
 
 
 class Judge:
@@ -125,10 +126,9 @@ class Judge:
         checked = now.model.checks_prefix and first_reader.checks_prefix
         if mismatch and checked and self._reads(now.model, first_reader) is not False:
             return mismatch
-        proven = block.answered is Answered.VALID and now.model is first_reader
-        if proven and not _changed_account(seen.setting, now):
-            return Fate.KEPT
-        return Fate.UNSEEN_ORIGIN
+        if now.model is not first_reader or _changed_account(seen.setting, now):
+            return Fate.UNSEEN_ORIGIN
+        return _BY_ANSWER.get(block.answered, Fate.UNSEEN_ORIGIN)
 
     def _reads(self, reader: Model, producer: Model) -> bool | None:
         if (reader, producer) not in self._readable:

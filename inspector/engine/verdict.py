@@ -33,14 +33,15 @@ class Fate(IntEnum):
     PARTIAL_REQUEST = 7
     REFUSED_BEFORE = 8
     BEHIND_A_CUT = 9
+    UNSEEN_PRODUCER = 10
     # Fails.
-    UNREADABLE = 10
-    BAD_SIGNATURE = 11
-    SYSTEM_CHANGED = 12
-    TOOLS_CHANGED = 13
-    MESSAGES_CHANGED = 14
-    BROKEN_CHAIN = 15
-    BROKEN_RUN = 16
+    UNREADABLE = 11
+    BAD_SIGNATURE = 12
+    SYSTEM_CHANGED = 13
+    TOOLS_CHANGED = 14
+    MESSAGES_CHANGED = 15
+    BROKEN_CHAIN = 16
+    BROKEN_RUN = 17
 
 
 class Fates:
@@ -86,6 +87,7 @@ WHY: dict[int, str] = {
     Fate.PARTIAL_REQUEST: "the capture does not hold the whole request",
     Fate.REFUSED_BEFORE: "its producing request is missing, and the API refused it or one ahead",
     Fate.BEHIND_A_CUT: "the recorder cut a string ahead of it, which may hide an edit",
+    Fate.UNSEEN_PRODUCER: "the API found no edit, but did not say that this model can read it",
     Fate.UNREADABLE: "this model cannot read the producing model's blocks",
     Fate.BAD_SIGNATURE: "its signature is not one that the API gave",
     Fate.SYSTEM_CHANGED: "system is not as it was when the block was made",
@@ -159,6 +161,8 @@ class Answered(Enum):
     """What the API has said of a block whose producing request is not known."""
 
     NOTHING = auto()
+    UNEDITED = auto()
+    """It passed the prefix check. A model that cannot read it may still have dropped it."""
     VALID = auto()
     REFUSED = auto()
 

@@ -309,7 +309,7 @@ def _chain_rests_on_unproved(verdict: Verdict) -> bool:
         last_link(verdict.slots, verdict.fates[:end]),
     )
     return any(
-        block and not block.proof and block.answered is not Answered.VALID for block in neighbours
+        block and not block.proof and block.answered is Answered.NOTHING for block in neighbours
     )
 
 

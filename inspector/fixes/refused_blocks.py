@@ -27,7 +27,8 @@ REFUSED = Fates(Fate.BAD_SIGNATURE, Fate.REFUSED_BEFORE, *PREFIX_FAILING.members
 _EXPLAINED = Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members)
 _THINKING_FAULTS = (Cause.THINKING_BLOCK_INVALID, Cause.REPLY_REWRITTEN, Cause.FALLBACK_MISHANDLED)
 # The other unknown blocks have passed the prefix check, and at worst are dropped.
-_MAY_BE_REFUSED = Fates(*(UNKNOWN.members - {Fate.UNLISTED_READER, Fate.OTHER_ACCOUNT}))
+_ONLY_DROPPED = {Fate.UNLISTED_READER, Fate.OTHER_ACCOUNT, Fate.UNSEEN_PRODUCER}
+_MAY_BE_REFUSED = Fates(*(UNKNOWN.members - _ONLY_DROPPED))
 
 
 def refused(verdict: Verdict, start: int = 0) -> set[int]:

@@ -199,3 +199,15 @@ def test_one_body_with_its_400_vouches_for_the_blocks_ahead_of_the_named_one():
 def test_a_folded_position_vouches_for_nothing():
     session = trimmed(Session(behavior="error").user("One.").user("Two."))
     assert Fate.KEPT not in fates(session.records[-1:])
+
+
+@pytest.mark.parametrize("reader", ["claude-fable-5-1", "claude-sonnet-5-5"])
+def test_a_token_count_does_not_show_that_a_block_is_read(reader):
+    """It has no report, and a block that the model cannot read is dropped without a 400."""
+    session = Session(behavior="error").turns(1)
+    session.model = reader
+    session.turn(endpoint="count_tokens")
+    session.turn()
+    counted, sent = judge(session.records[1:])
+    assert list(counted.fates) == [Fate.UNSEEN_PRODUCER]
+    assert sent.outcome == ("clean" if session.expected[-1]["outcome"] == "clean" else "unknown")
