@@ -92,9 +92,13 @@ class Catalog:
         # By the reader's family, then the producer's.
         self._readable: dict[tuple[str, str], bool] = {}
         self._fully_stated: set[str] = set()
-        for table in (tables["models"], models or {}):
-            for model_id, fields in table.items():
-                self._add_model(model_id, fields)
+        for model_id, fields in tables["models"].items():
+            self._add_model(model_id, fields)
+        for model_id, fields in (models or {}).items():
+            # Listing a model, say for its price, must not turn the check off.
+            is_new = model_id not in self._models and "like" not in fields
+            assumed = {"checks_prefix": not self._is_foreign(model_id)} if is_new else {}
+            self._add_model(model_id, assumed | fields)
         for name, fields in (families or {}).items():
             self._add_family(name, fields, f"families.{name}")
 
@@ -106,8 +110,7 @@ class Catalog:
         if spelling not in self._models:
             model_id = canonical_id(spelling)
             if model_id not in self._models:
-                words = set(re.findall(r"o\d|[a-z]+", model_id.lower()))
-                foreign = "claude" not in words and not words.isdisjoint(self._other_vendors)
+                foreign = self._is_foreign(model_id)
                 self._models[model_id] = Model(
                     id=model_id,
                     family=model_id,
@@ -132,6 +135,10 @@ class Catalog:
             return True
         pair = (reader.family, producer.family)
         return self._readable.get(pair, False if self._fully_stated.issuperset(pair) else None)
+
+    def _is_foreign(self, model_id: str) -> bool:
+        words = set(re.findall(r"o\d|[a-z]+", model_id.lower()))
+        return "claude" not in words and not words.isdisjoint(self._other_vendors)
 
     def _add_model(self, model_id: str, table: JsonObject) -> None:
         fields = dict(table)

@@ -140,6 +140,20 @@ def test_an_unlisted_model_is_assumed_to_check_unless_it_is_another_vendors(spel
     assert found not in CATALOG.listed()
 
 
+@pytest.mark.parametrize(
+    ("name", "fields", "checks"),
+    [
+        ("claude-opus-9", {"long_prompt": 5}, True),
+        ("claude-opus-9", {"checks_prefix": False}, False),
+        ("claude-opus-9", {"like": "claude-opus-4-5"}, False),
+        ("claude-opus-4-5", {"long_prompt": 5}, False),
+        ("gpt-9", {"long_prompt": 5}, False),
+    ],
+)
+def test_listing_a_model_in_settings_does_not_turn_its_check_off(name, fields, checks):
+    assert Catalog({name: fields}).find(name).checks_prefix is checks
+
+
 def test_settings_add_a_model_and_change_another():
     catalog = Catalog(
         {"our-deployment": {"like": "claude-opus-5-5"}, "claude-fable-5-1": {"long_prompt": 5}},
