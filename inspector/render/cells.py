@@ -29,7 +29,11 @@ _MOST_EXCERPTS = 3
 class Side:
     """One side of a change: its bytes, which of them changed, and which must not be shown."""
 
-    def __init__(self, value: Value, changed: Sequence[range], *, wire: bool = False) -> None:
+    def __init__(
+        self, value: Value | None, changed: Sequence[range] = (), *, wire: bool = False
+    ) -> None:
+        """`value` is None for the side that an addition or a removal lacks."""
+        value = value or Value("", b"")
         self.data = value.data
         self._value = value
         self._changed = [span for span in changed if span]
@@ -257,8 +261,7 @@ def _joined(edits: Sequence[ByteEdit]) -> list[ByteEdit]:
 
 
 def _excerpts(change: Change) -> Iterator[Excerpt]:
-    nothing = Value("", b"")
-    old, new = Side(change.before or nothing, ()), Side(change.after or nothing, ())
+    old, new = Side(change.before), Side(change.after)
 
     def quote(side: Side, start: int, stop: int) -> str:
         # A cut may fall inside a character, whose remains are dropped.

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from inspector.base.text import counted, safe
-from inspector.diff.model import ByteEdit, Change, Diff, Effect, Stretch, Value
+from inspector.diff.model import ByteEdit, Change, Diff, Effect, Stretch
 from inspector.render.cells import ByteColumn, HexColumn, Side, TextColumn, carets, offset_label
 from inspector.render.lines import Line, Role, Span, cropped
 from inspector.render.turns import turn_words
@@ -21,7 +21,6 @@ _NARROWEST_MARGIN = 5
 _DIVIDER = Span(" │ ", "muted")
 # Changes close together share their rows, until the two sides would lie too far apart to compare.
 _ROWS_IN_A_GROUP = 6
-_NOTHING = Value("", b"")
 _MARKER_ROLES: dict[str, tuple[Role, Role]] = {
     " ": ("plain", "plain"),
     "-": ("removed", "removed_bytes"),
@@ -260,8 +259,8 @@ class _ChangeLayout:
     def __init__(self, change: Change, key: str, options: DiffOptions) -> None:
         self._change, self._key, self._options = change, key, options
         wire = change.effect == "wire"
-        self._old = Side(change.before or _NOTHING, [e.before for e in change.edits], wire=wire)
-        self._new = Side(change.after or _NOTHING, [e.after for e in change.edits], wire=wire)
+        self._old = Side(change.before, [e.before for e in change.edits], wire=wire)
+        self._new = Side(change.after, [e.after for e in change.edits], wire=wire)
         longest = max(len(self._old.data), len(self._new.data))
         self._margin = max(len(offset_label(longest)), _NARROWEST_MARGIN) if options.offsets else 0
         self._pane = options.columns
@@ -286,7 +285,7 @@ class _ChangeLayout:
     def unchanged_rows(self, label: Line) -> Iterator[_DiffRow]:
         """The later side as it is, for a value in an opened fold."""
         yield self._heading(None, label, False)
-        side = Side(self._change.after or _NOTHING, [])
+        side = Side(self._change.after)
         for span in self._spans(side, range(len(side.data))):
             cell = _Cell(side, span, " ")
             yield self._row(cell, cell)

@@ -186,7 +186,7 @@ class DiffPane(FoldingPane[_DiffLines]):
 
 class RawRows(LazyLines):
     def __init__(self, data: bytes, width: int, *, hex: bool = False) -> None:
-        self._side = Side(Value("", data), [], wire=data.lstrip()[:1] == b"{")
+        self._side = Side(Value("", data), wire=data.lstrip()[:1] == b"{")
         self._margin = len(offset_label(len(data)))
         room = max(width - self._margin, 16)
         self._column = HexColumn(room) if hex else TextColumn(room)
