@@ -66,12 +66,6 @@ async def opened(session, number, size=(80, 24)):
         yield driver
 
 
-@pytest.fixture(autouse=True)
-def own_folder_and_clipboard(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pyperclip.copy", lambda text: None)
-
-
 def two_causes():
     session = Session().user("Fix\u200b [bold]it[/] \x1b[31m").turns(2)
     session.system += "\nBe [b]brief\x1b[2J."
