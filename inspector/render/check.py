@@ -176,7 +176,7 @@ def why_lines(
     width: int,
     *,
     carets: bool = True,
-    sources: Mapping[Finding, FindingSource] | None = None,
+    sources: Sources | None = None,
 ) -> list[Line]:
     """Wrapped, with the cause first, since a small screen shows little else."""
     sources = sources or {}
