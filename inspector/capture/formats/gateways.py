@@ -74,7 +74,10 @@ def _read_litellm_row(record: Record, collector: Collector) -> None:
         collector.pass_over(OTHER_TRAFFIC)
         return
     history, pool = collector.state(_TranslatedHistory), collector.builder.pool
-    body = _logged_body(row)
+    received, metadata = (
+        object_at(embedded_json(row.get(key))) for key in ("proxy_server_request", "metadata")
+    )
+    body = _logged_body(row, received)
     messages = _interned(body.get("messages"), pool)
     if is_native:
         body = with_system_apart(body | {"messages": messages})
@@ -89,29 +92,27 @@ def _read_litellm_row(record: Record, collector: Collector) -> None:
         body=body,
         url=text_at(row, "api_base"),
         time=seconds(row.get("startTime")),
-        headers=_client_headers(row),
+        headers=_client_headers(row, received, metadata),
         session=text_at(row, "end_user"),
     )
-    call.status, call.response = _answer(row)
+    call.status, call.response = _answer(row, metadata)
     collector.add_request(call)
 
 
-def _logged_body(row: JsonObject) -> JsonObject:
+def _logged_body(row: JsonObject, received: JsonObject) -> JsonObject:
     """A spend-log row keeps the client's own body, which is better than the reshaped one."""
-    sent = object_at(embedded_json(row.get("proxy_server_request")))
-    sent = object_at(sent, "body") or sent
+    sent = object_at(received, "body") or received
     if "messages" not in sent:
         sent = {**object_at(row, "model_parameters"), "messages": row.get("messages")}
     return {**sent, "model": row.get("model") or sent.get("model")}
 
 
-def _client_headers(row: JsonObject) -> JsonObject:
+def _client_headers(row: JsonObject, received: JsonObject, metadata: JsonObject) -> JsonObject:
     """Those that tell who called LiteLLM. The rest say nothing of what it sent on."""
-    metadata = object_at(embedded_json(row.get("metadata")))
     headers = {
         USER_AGENT: row.get("user_agent") or metadata.get("user_agent"),
         **object_at(metadata, "requester_custom_headers"),
-        **object_at(embedded_json(row.get("proxy_server_request")), "headers"),
+        **object_at(received, "headers"),
     }
     wanted = (USER_AGENT, *SESSION_HEADERS)
     return {name.lower(): value for name, value in headers.items() if name.lower() in wanted}
@@ -131,8 +132,7 @@ def _interned(messages: Any, pool: Pool) -> tuple[Message, ...]:
     return interned
 
 
-def _answer(row: JsonObject) -> tuple[int | None, JsonObject | None]:
-    metadata = embedded_json(row.get("metadata"))
+def _answer(row: JsonObject, metadata: JsonObject) -> tuple[int | None, JsonObject | None]:
     error = object_at(row, "error_information") or object_at(metadata, "error_information")
     if message := text_at(error, "error_message") or text_at(row, "error_str"):
         return status_code(error.get("error_code")), error_body(message)
