@@ -17,12 +17,13 @@ from inspector.base.gc_tuning import growing_heap
 from inspector.base.json import dumps, loads, object_at
 from inspector.base.text import safe
 from inspector.capture.calls import Builder, Call
+from inspector.capture.formats.native import NATIVE
 from inspector.capture.load import from_records, load
 from inspector.engine.engine import Analysis, Engine, Options
 from inspector.engine.verdict import Account, Behavior, Verdict
 from inspector.findings.conclusion import Status, conclude, exit_status
 from inspector.findings.diagnosis import Diagnosis, diagnose
-from inspector.protocol.exchange import Capture, Exchange, Fidelity, Place
+from inspector.protocol.exchange import Capture, Exchange, Place
 from inspector.render.check import check_lines
 from inspector.render.json import (
     FindingResult,
@@ -39,7 +40,6 @@ from inspector.render.lines import plain_text
 FilePath = str | PathLike[str]
 
 _WIDTH = 100
-_FROM_PYTHON = Fidelity(format="native")
 _FEWEST_READS_PER_SWEEP = 200
 
 
@@ -313,7 +313,7 @@ class Session:
         if self._reads > max(len(self._held), _FEWEST_READS_PER_SWEEP):
             self._sweep()
         place = Place("session", str(self._added + 1))
-        call = Call(place=place, fidelity=_FROM_PYTHON, body=_as_sent(body))
+        call = Call(place=place, fidelity=NATIVE, body=_as_sent(body))
         answer = None
         if response is not None:
             call.status = getattr(response, "status_code", None)
