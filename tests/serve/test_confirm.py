@@ -9,6 +9,7 @@ import inspector
 from inspector.capture.formats.claude_code import TRANSCRIPT
 from inspector.capture.load import from_records
 from inspector.serve.confirm import comparison
+from tests.capture.writers import write
 from tests.cli.running import run
 from tests.engine.judging import analyse
 from tests.serve.rehearsing import BINDING, Agent
@@ -19,11 +20,6 @@ from tests.synthetic import Session
 @pytest.fixture(autouse=True)
 def key(monkeypatch, no_inherited_routes):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-
-
-def write(path, records):
-    path.write_text("".join(f"{json.dumps(each)}\n" for each in records))
-    return path
 
 
 @pytest.fixture
@@ -47,7 +43,7 @@ def session(upstream):
 @pytest.fixture
 def confirm(tmp_path, session, upstream):
     def ask(*words, records=session.records, url=upstream.url, **options):
-        path = write(tmp_path / "asked.jsonl", records)
+        path = write("native", records, tmp_path / "asked.jsonl")
         ran = run("confirm", path, "--upstream", url, *words, **options)
         assert KEY not in ran.out + ran.err
         return ran
@@ -118,7 +114,7 @@ def test_it_needs_a_key(confirm, upstream, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["redacted", "simulated", "rehearsed"])
 def test_stand_in_signatures_are_never_sent(tmp_path, session, upstream, kind):
-    real, made = write(tmp_path / "real.jsonl", session.records), tmp_path / "made.jsonl"
+    real, made = session.write(tmp_path / "real.jsonl"), tmp_path / "made.jsonl"
     if kind == "rehearsed":
         with inspector.rehearse(["read_file"], output=made) as api:
             Agent(api).turn()
