@@ -90,7 +90,7 @@ def test_redaction_keeps_callers_cuts_and_public_clients(saved, tmp_path):
         body = FIRST["request"] | {"metadata": {"user_id": user}} | change
         return {"request": body, "headers": {"User-Agent": agent}}
 
-    rows = [row("ann", "acme/1.0 ai/6.0.347"), row("bob", "acme/1.0", system=CUT), row("ann", "")]
+    rows = [row("ann", "zulu/1.0 ai/6.0.347"), row("bob", "zulu/1.0", system=CUT), row("ann", "")]
     output = tmp_path / "redacted.jsonl"
     assert main(["redact", str(saved(rows)), "-o", str(output)]) == 0
     ann, bob, ann_again = exchanges = load([output]).exchanges
@@ -101,7 +101,7 @@ def test_redaction_keeps_callers_cuts_and_public_clients(saved, tmp_path):
     ]
     assert ann.caller == ann_again.caller != bob.caller
     assert ann.caller != sent_by("ann").caller
-    assert b"acme" not in output.read_bytes()
+    assert b"zulu" not in output.read_bytes()  # No random stand-in holds these letters.
 
 
 @pytest.mark.parametrize(
