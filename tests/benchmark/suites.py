@@ -47,7 +47,7 @@ def large(folder, seed):
             baseline(path), command("check", path), command("check", "--json", path)
         )
         yield Figure(f"check: {name}", text.seconds / parse.seconds, _OF_BASELINE, target)
-        yield Figure(f"check --json: {name}", data.seconds / parse.seconds, _OF_BASELINE)
+        yield Figure(f"check --json: {name}", data.seconds / parse.seconds, _OF_BASELINE, target)
         yield Figure(f"peak memory: {name}", max(text.peak_mb, data.peak_mb), "MB", 150)
 
 
