@@ -157,7 +157,7 @@ class Capture(Struct, frozen=True):
     refusals: tuple[Refusal, ...] = ()
 
 
-def _pairs(headers: RawHeaders) -> Iterable[tuple[str, Any]]:
+def name_value_pairs(headers: RawHeaders) -> Iterable[tuple[str, Any]]:
     return (
         headers
         if isinstance(headers, list) or not isinstance(headers, Mapping)
@@ -168,7 +168,7 @@ def _pairs(headers: RawHeaders) -> Iterable[tuple[str, Any]]:
 def allowed_headers(headers: RawHeaders | None) -> dict[str, str]:
     """Allow-listed headers under lower-case names, with repeats and lists joined by commas."""
     kept: dict[str, str] = {}
-    for name, value in _pairs(headers) if headers else ():
+    for name, value in name_value_pairs(headers) if headers else ():
         key = str(name).lower()
         if key in _ALLOWED and value is not None:
             text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -189,7 +189,7 @@ def header_pairs(headers: Any) -> list[tuple[str, Any]]:
 
 
 def content_encoding(headers: RawHeaders | None) -> str:
-    for name, value in _pairs(headers) if headers else ():
+    for name, value in name_value_pairs(headers) if headers else ():
         if str(name).lower() == "content-encoding":
             return str(value[0] if isinstance(value, list) and value else value)
     return ""

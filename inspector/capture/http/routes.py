@@ -4,7 +4,6 @@ It goes by the URL, by the body and headers, or by whatever text is left of a da
 """
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from inspector.base.json import JsonObject, object_at, objects_in, text_at
 from inspector.base.text import utf8
 from inspector.capture.skim import message_values
-from inspector.protocol.exchange import Endpoint, Platform, RawHeaders
+from inspector.protocol.exchange import Endpoint, Platform, RawHeaders, name_value_pairs
 from inspector.protocol.models import built_in_catalog
 
 _MESSAGES = re.compile(r"/v1/messages(?:/(count_tokens|batches)(?:/([^/]+)/results)?)?/?$")
@@ -189,7 +188,7 @@ def caller_of(metadata: Any, session: str) -> str:
 
 def session_of(headers: RawHeaders | None) -> str:
     """The session that headers name, given as a mapping or as pairs."""
-    pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
+    pairs = name_value_pairs(headers or ())
     found = {key: value for name, value in pairs if (key := str(name).lower()) in SESSION_HEADERS}
     value = next((found[name] for name in SESSION_HEADERS if found.get(name)), "") if found else ""
     return str(value[0] if isinstance(value, list) else value)
