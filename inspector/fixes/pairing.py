@@ -79,20 +79,20 @@ class Versions:
 
     def present_version_of(self, old: Piece) -> Piece | None:
         """The line that has the most of its words, if that is close enough to be the same line."""
-        candidates = self._candidates_for(old)
-        if old.passage.media_size or not candidates:
+        if old.passage.media_size:
             return None
-        words = self._words(old.line)
+        candidates, words = self._candidates_for(old), self._words(old.line)
         choices = [self._words(piece.line) for piece in candidates]
-        _, _, index = process.extractOne(words, choices, scorer=Indel.normalized_similarity)
+        closest = process.extractOne(words, choices, scorer=Indel.normalized_similarity)
+        if closest is None:
+            return None
+        new_words, _, index = closest
         new = candidates[index]
-        keeps_half = 2 * LCSseq.similarity(words, choices[index]) >= len(words)
+        keeps_half = 2 * LCSseq.similarity(words, new_words) >= len(words)
         is_what_is_left = new.line in old.line
-        return (
-            new
-            if keeps_half or is_what_is_left or is_clock_or_counter(old.line, new.line)
-            else None
-        )
+        if keeps_half or is_what_is_left or is_clock_or_counter(old.line, new.line):
+            return new
+        return None
 
     def is_an_earlier_value(self, old: Piece) -> bool:
         """Whether a rewrite gave the model this clock or counter in another role, some time ago."""
