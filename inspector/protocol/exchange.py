@@ -1,6 +1,6 @@
 """What every reader produces, whatever the format."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -165,11 +165,10 @@ class Capture(Struct, frozen=True):
 
 
 def name_value_pairs(headers: RawHeaders) -> Iterable[tuple[str, Any]]:
-    return (
-        headers
-        if isinstance(headers, list) or not isinstance(headers, Mapping)
-        else headers.items()
-    )
+    # A list is the usual case, and is told much more quickly than a `Mapping`.
+    if isinstance(headers, list) or not isinstance(headers, Mapping):
+        return headers
+    return headers.items()
 
 
 def allowed_headers(headers: RawHeaders | None) -> dict[str, str]:
@@ -185,14 +184,28 @@ def allowed_headers(headers: RawHeaders | None) -> dict[str, str]:
 
 def header_pairs(headers: Any) -> list[tuple[str, Any]]:
     """Headers from a mapping, a list of pairs or a list of `{name, value}`. Junk gives none."""
-    pairs = []
-    items = headers.items() if isinstance(headers, dict) else headers
-    for item in items if isinstance(headers, dict | list) else ():
-        pair = (item.get("name"), item.get("value")) if isinstance(item, dict) else item
-        if isinstance(pair, tuple | list) and len(pair) == 2:
-            name, value = (p.decode("latin-1") if isinstance(p, bytes) else p for p in pair)
-            pairs.append((str(name), value))
+    if isinstance(headers, dict):
+        pairs = list(headers.items())
+    elif isinstance(headers, list):
+        pairs = list(_listed_pairs(headers))
+    else:
+        return []
+    for index, (name, value) in enumerate(pairs):
+        if type(name) is not str or type(value) is bytes:
+            pairs[index] = str(_decoded(name)), _decoded(value)
     return pairs
+
+
+def _listed_pairs(items: list[Any]) -> Iterator[tuple[Any, Any]]:
+    for item in items:
+        if isinstance(item, dict):
+            yield item.get("name"), item.get("value")
+        elif isinstance(item, (tuple, list)) and len(item) == 2:
+            yield item[0], item[1]
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
 def content_encoding(headers: RawHeaders | None) -> str:

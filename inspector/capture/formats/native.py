@@ -199,8 +199,8 @@ def envelope(record: Record, key: str) -> Call:
     if fields.url:
         call.url = call.url or str(first_of(value, *fields.url) or "")
     if fields.headers or fields.as_headers:
-        sent = call.headers or first_of(value, *fields.headers)
-        call.headers = [*header_pairs(sent), *(_listed_headers(value) if fields.as_headers else ())]
+        sent = header_pairs(call.headers or first_of(value, *fields.headers))
+        call.headers = sent + _listed_headers(value) if fields.as_headers else sent
     if "response_headers" in value:
         call.response_headers = header_pairs(value["response_headers"]) or call.response_headers
     if fields.conversation:
