@@ -12,6 +12,7 @@ from inspector.base.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 """Ends the name of an output that is still being written, or whose writer was killed."""
+_WRITTEN_AT_ONCE = 256 << 10
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
@@ -68,7 +69,7 @@ def create_output(
             return
         descriptor, draft = tempfile.mkstemp(PARTIAL_SUFFIX, f".{path.name[:40]}.", path.parent)
         try:
-            with os.fdopen(descriptor, "w+b") as file:
+            with os.fdopen(descriptor, "w+b", _WRITTEN_AT_ONCE) as file:
                 yield file
                 file.flush()
                 os.fsync(descriptor)

@@ -19,7 +19,8 @@ Bytes = bytes | bytearray | memoryview
 
 MAX_NESTING = 200
 TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
-
+# Most messages fit, so the encoder seldom has to enlarge its buffer.
+_FIRST_BUFFER = 448
 
 _decode = msgspec.json.Decoder().decode
 # Unlike `encode`, which crashes the process, `encode_into` raises MemoryError when memory runs out.
@@ -57,7 +58,7 @@ def dumps(
         if convert:
             data = orjson.dumps(value, convert, orjson.OPT_SORT_KEYS if sort else 0)
         else:
-            buffer = bytearray()
+            buffer = bytearray(_FIRST_BUFFER)
             encode_into = _encode_sorted_into if sort else _encode_into
             encode_into(value, buffer)
             data = bytes(buffer)
@@ -73,11 +74,6 @@ def dumps(
         )
         # A lone surrogate comes out as \ud83d, which is also its JSON spelling.
         return text.encode("utf-8", "backslashreplace")
-
-
-def trimmed(data: bytes) -> bytes:
-    """A copy to keep: what `dumps` returns holds on to the whole buffer that it was written in."""
-    return bytes(memoryview(data))
 
 
 def check_nesting(value: JsonObject, data: bytes) -> None:

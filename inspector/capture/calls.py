@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspector.base.errors import InputError
-from inspector.base.json import JsonObject, check_nesting, dumps, loads, object_at, text_at, trimmed
+from inspector.base.json import JsonObject, check_nesting, dumps, loads, object_at, text_at
 from inspector.capture.http.bodies import read_answer, status_of
 from inspector.capture.http.chat import ChatTranslator
 from inspector.capture.http.chat_detection import is_chat_request, is_for_claude
@@ -287,7 +287,7 @@ class Builder:
                     # Its replay would differ from it through no fault of the client's.
                     body, reply = {k: v for k, v in body.items() if k != "content"}, None
                 elif _is_ordinary(body, reply):
-                    packed = trimmed(spelling)
+                    packed = spelling
                     body = _verdict_fields(text_at(body, "model"), "input_transformations" in body)
         except InputError as error:
             body, damage = {}, f"the response cannot be read: {error}"

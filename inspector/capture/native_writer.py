@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from msgspec import to_builtins
+
 from inspector.base.errors import InputError
 from inspector.base.json import JsonObject, dumps, loads
 from inspector.capture.formats.native import FORMAT_VERSION, VERSION_WITH_REFERENCES
@@ -19,7 +21,8 @@ from inspector.protocol.request import Request
 _LINE_BREAK = re.compile(rb"[\r\n][ \t\r\n]*")
 _HOLDS_MESSAGES_ONCE = "claude-code"
 _BLANKS = b" \t\r\n"
-_MCP_TOKEN = re.compile(rb'("authorization_token"\s*:\s*")([^"\\]*(?:\\.[^"\\]*)*)')
+_MCP_TOKEN_KEY = b'"authorization_token"'
+_MCP_TOKEN = re.compile(rb'(%b\s*:\s*")([^"\\]*(?:\\.[^"\\]*)*)' % _MCP_TOKEN_KEY)
 
 
 def capture_lines(exchanges: Iterable[Exchange]) -> Iterator[bytes]:
@@ -49,24 +52,25 @@ def exchange_line(exchange: Exchange, messages: Iterable[bytes] | None = None) -
 
 
 def _exchange_line(exchange: Exchange, sent: bytes, more_fields: JsonObject) -> bytes:
-    response = exchange.response
     before = _opening(exchange.time, exchange.conversation_id, exchange.url, exchange.headers)
     before |= _fidelity_fields(exchange.fidelity)
-    before |= _present(
-        caller=exchange.caller or None,
-        cut_from=exchange.cut_from,
-        betas=None if exchange.betas is None else sorted(exchange.betas),
-        model=exchange.model if exchange.model != exchange.request.model else None,
-        endpoint=exchange.endpoint,
-        platform=exchange.platform,
-        incomplete=exchange.incomplete or None,
-    )
-    after: JsonObject = {}
-    if response:
-        content = {"content": response.reply.blocks} if response.reply else {}
-        body = response.body | content
-        after = _answer(response.status, response.headers, body, response.complete)
-    return _line(before | more_fields, sent, after)
+    if exchange.caller:
+        before["caller"] = exchange.caller
+    if exchange.cut_from is not None:
+        before["cut_from"] = exchange.cut_from
+    if exchange.betas is not None:
+        before["betas"] = sorted(exchange.betas)
+    if exchange.model != exchange.request.model:
+        before["model"] = exchange.model
+    before["endpoint"], before["platform"] = exchange.endpoint, exchange.platform
+    if exchange.incomplete:
+        before["incomplete"] = exchange.incomplete
+    before |= more_fields
+    response = exchange.response
+    if response is None:
+        return _line(before, sent, {})
+    body = response.body | {"content": response.reply.blocks} if response.reply else response.body
+    return _line(before, sent, _answer(response.status, response.headers, body, response.complete))
 
 
 @lru_cache(maxsize=16)
@@ -126,25 +130,31 @@ def mcp_tokens(request: bytes) -> list[str]:
 def _opening(
     time: float | None, conversation_id: str, url: str, headers: RawHeaders | None
 ) -> JsonObject:
-    moment = None if time is None else datetime.fromtimestamp(time, UTC)
-    return _present(
-        format_version=FORMAT_VERSION,
-        timestamp=moment and moment.isoformat().replace("+00:00", "Z"),
-        conversation_id=conversation_id or None,
-        url=public_url(url) or None,
-        headers=allowed_headers(headers),
-    )
+    fields: JsonObject = {"format_version": FORMAT_VERSION}
+    if time is not None:
+        # This is ISO 8601 with a Z, in a third of the time that `isoformat` takes.
+        fields["timestamp"] = to_builtins(datetime.fromtimestamp(time, UTC))
+    if conversation_id:
+        fields["conversation_id"] = conversation_id
+    if shown_url := public_url(url):
+        fields["url"] = shown_url
+    fields["headers"] = allowed_headers(headers)
+    return fields
 
 
 def _answer(
     status: int | None, headers: RawHeaders | None, body: JsonObject | None, complete: bool
 ) -> JsonObject:
-    return _present(
-        status=status,
-        response_headers=allowed_headers(headers) or None,
-        response=body or None,
-        response_complete=None if complete else False,
-    )
+    fields: JsonObject = {}
+    if status is not None:
+        fields["status"] = status
+    if kept_headers := allowed_headers(headers):
+        fields["response_headers"] = kept_headers
+    if body:
+        fields["response"] = body
+    if not complete:
+        fields["response_complete"] = False
+    return fields
 
 
 def _present(**fields: Any) -> JsonObject:
@@ -153,8 +163,11 @@ def _present(**fields: Any) -> JsonObject:
 
 def _line(before: JsonObject, request: bytes, after: JsonObject) -> bytes:
     closing = b"," + dumps(after)[1:] if after else b"}"
-    parts: Iterable[bytes] = (dumps(before)[:-1], b',"request":', request, closing, b"\n")
-    return _MCP_TOKEN.sub(lambda token: token[1] + b"*" * len(token[2]), b"".join(parts))
+    line = b"".join((dumps(before)[:-1], b',"request":', request, closing, b"\n"))
+    # `find` is several times quicker than the pattern, and few lines hold a token.
+    if line.find(_MCP_TOKEN_KEY) < 0:
+        return line
+    return _MCP_TOKEN.sub(lambda token: token[1] + b"*" * len(token[2]), line)
 
 
 def _on_one_line(request: bytes) -> tuple[bytes, list[tuple[int, str]]]:

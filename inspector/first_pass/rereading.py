@@ -22,16 +22,24 @@ from inspector.protocol.exchange import Exchange, Place, Response, allowed_heade
 from inspector.protocol.request import Request
 
 _READ_BETWEEN_SWEEPS = 5000
+_LARGEST_BATCH = 64 << 10
+_ALL_BATCHES = 2 << 20
 
 T = TypeVar("T")
 
 
-class _Line(Struct, frozen=True):
-    place: Place
-    span: StoredSpan
-    data: bytes
-    wanted: dict[Place, int]
-    """The index of each request on it that was asked for."""
+class _Batch(Struct):
+    """Some lines of one file.
+
+    They are all parsed, and then all read: Python is much quicker in two short loops than in one
+    long one. They can share a `Collector`, since the sieve takes no line that depends on another.
+    """
+
+    file: str
+    lines: list[tuple[Place, StoredSpan, bytes]] = []
+    wanted: dict[Place, int] = {}
+    """The index of each request on them that was asked for."""
+    size: int = 0
 
 
 class Rereader:
@@ -48,16 +56,16 @@ class Rereader:
         self, indices: Iterable[int], *, is_final: bool
     ) -> Iterator[tuple[int, Exchange]]:
         """Their messages are shared with the exchanges that were not taken."""
-        for line in self._lines(indices):
-            yield from _picked(line, self._exchanges_in(line, self._builder))
+        for batch in self._batches(indices):
+            yield from _picked(batch, self._exchanges_in(batch, self._builder))
         if is_final:
             self._builder.forget_all_but(())
 
     def apart(self, indices: Iterable[int]) -> Iterator[tuple[int, Exchange]]:
         """With a builder of their own, so any thread may call this."""
         builder = self._new_builder()
-        for line in _sweeping(builder, self._lines(indices)):
-            yield from _picked(line, self._exchanges_in(line, builder))
+        for batch in _sweeping(builder, self._batches(indices)):
+            yield from _picked(batch, self._exchanges_in(batch, builder))
 
     def unbuilt(
         self, indices: Iterable[int], example_of: Callable[[int], Exchange]
@@ -68,61 +76,74 @@ class Rereader:
         """
         builder = self._new_builder()
         builder.skimmer.smallest = LARGEST_PARSED_WHOLE
-        for line in _sweeping(builder, self._lines(indices)):
-            catcher = _CallCatcher(line.wanted, example_of)
-            built = self._exchanges_in(line, builder, catcher)
-            yield from _picked(line, built | catcher.caught)
+        for batch in _sweeping(builder, self._batches(indices)):
+            catcher = _CallCatcher(batch.wanted, example_of)
+            built = self._exchanges_in(batch, builder, catcher)
+            yield from _picked(batch, built | catcher.caught)
 
     def _new_builder(self) -> Builder:
         builder = Builder()
         builder.siblings = self._builder.siblings
         return builder
 
-    def _lines(self, indices: Iterable[int]) -> Iterator[_Line]:
+    def _batches(self, indices: Iterable[int]) -> Iterator[_Batch]:
         table = self._table
+        # Files that overlap in time are read in turns, and each holds a batch in memory.
+        full = min(_LARGEST_BATCH, _ALL_BATCHES // len(table.sources))
         for file, in_file in groupby(sorted(indices), table.file.__getitem__):
             name, wanted = table.sources[file].name, array("I", in_file)
             # A log service may put thousands of requests on one line, which is read once.
             lines, firsts = tee(list(each) for _, each in groupby(wanted, table.offset.__getitem__))
             spans = read_spans(table.span(on_line[0]) for on_line in firsts)
+            batch = _Batch(name)
             try:
                 for on_line, (span, data) in zip(lines, spans, strict=True):
-                    place = Place(name, str(table.line[on_line[0]]))
-                    yield _Line(place, span, data, {table.place(index): index for index in on_line})
+                    if batch.size > full:
+                        yield batch
+                        batch = _Batch(name)
+                    batch.lines.append((Place(name, str(table.line[on_line[0]])), span, data))
+                    batch.size += len(data)
+                    for index in on_line:
+                        batch.wanted[table.place(index)] = index
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
+            yield batch
 
     def _exchanges_in(
-        self, line: _Line, builder: Builder, catcher: CallTaker | None = None
+        self, batch: _Batch, builder: Builder, catcher: CallTaker | None = None
     ) -> dict[Place, Exchange]:
         try:
-            value = builder.skimmer.parse(line.data)
+            values = [builder.skimmer.parse(data) for _, _, data in batch.lines]
         except InputError:
-            raise _changed(line) from None
-        collector = Collector(line.place.file, builder, catcher)
-        read_whole_record(value, line.place, line.span, collector, self._format)
+            raise _changed(batch) from None
+        collector = Collector(batch.file, builder, catcher)
+        for value, (place, span, _) in zip(values, batch.lines, strict=True):
+            read_whole_record(value, place, span, collector, self._format)
         # Where two have one place, the sieve took the first.
         return {exchange.place: exchange for exchange in reversed(collector.exchanges)}
 
 
-def _sweeping(builder: Builder, lines: Iterable[_Line]) -> Iterator[_Line]:
+def _sweeping(builder: Builder, batches: Iterable[_Batch]) -> Iterator[_Batch]:
     """Frees what the builder has interned, now and then."""
-    for count, line in enumerate(lines, 1):
-        yield line
-        if count % _READ_BETWEEN_SWEEPS == 0:
+    lines_read = 0
+    for batch in batches:
+        yield batch
+        lines_read += len(batch.lines)
+        if lines_read >= _READ_BETWEEN_SWEEPS:
             builder.forget_all_but(())
+            lines_read = 0
 
 
-def _picked(line: _Line, found: Mapping[Place, T]) -> Iterator[tuple[int, T]]:
-    for place, index in line.wanted.items():
+def _picked(batch: _Batch, found: Mapping[Place, T]) -> Iterator[tuple[int, T]]:
+    for place, index in batch.wanted.items():
         if place not in found:
             # The record is as it was, so a file that holds its body is not.
-            raise _changed(line)
+            raise _changed(batch)
         yield index, found[place]
 
 
-def _changed(line: _Line) -> InputError:
-    return InputError(f"{line.place.file}: {FILE_CHANGED}")
+def _changed(batch: _Batch) -> InputError:
+    return InputError(f"{batch.file}: {FILE_CHANGED}")
 
 
 class _CallCatcher(Struct):

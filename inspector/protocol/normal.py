@@ -40,7 +40,7 @@ _TOOL_DEFAULTS: JsonObject = {
 _MESSAGE_DEFAULTS: JsonObject = {"clear_at": "never"}
 _OBJECTS = frozenset([dict])
 _UNCOMPARED_BLOCKS = (*THINKING_TYPES, "fallback", "mcp_tool_listing")
-_UNCOMPARED_FIELDS = ("cache_control", "caller")
+_UNCOMPARED_FIELDS = frozenset(("cache_control", "caller"))
 # These hold the user's own JSON, in which a null is a value like any other.
 _SCHEMAS = ("input_schema", "output_schema")
 _FREE_FORM = frozenset(("input", "input_examples", "output_examples", *_SCHEMAS))

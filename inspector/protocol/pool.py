@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_128_intdigest
 
 from inspector.base.errors import InputError
-from inspector.base.json import JsonObject, check_nesting, dumps, trimmed
+from inspector.base.json import JsonObject, check_nesting, dumps
 from inspector.protocol.history import History
 from inspector.protocol.request import Message, Request, System, Toolset, input_order
 
@@ -77,7 +77,7 @@ class Pool:
             check_nesting(params, spelling)
             if len(self._params) >= _MOST_PARAMS:
                 self._params.clear()
-            self._params[trimmed(spelling)] = params
+            self._params[spelling] = params
         return Request(system, tools, messages, self._params[spelling])
 
     def messages(self, values: list[Any]) -> tuple[Message, ...]:
@@ -99,7 +99,7 @@ class Pool:
             if not isinstance(value, dict):
                 raise InputError("this message is not a JSON object")
             data = dumps(value)
-            packed = trimmed(data) if len(data) < _LONGEST_PACKED else None
+            packed = data if len(data) < _LONGEST_PACKED else None
             message = self._messages[key] = Message(value, packed)
             message.share_pieces(self._pieces)
             self._watch(message, data)

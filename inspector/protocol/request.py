@@ -15,7 +15,6 @@ from inspector.base.json import (
     object_at,
     objects_in,
     text_at,
-    trimmed,
 )
 from inspector.protocol.normal import (
     THINKING_TYPES,
@@ -225,7 +224,7 @@ def input_order(blocks: list[JsonObject]) -> bytes:
     """Tool inputs with their keys as sent: the one key order that the prompt cache can see."""
     inputs = [block.get("input") for block in blocks if block.get("type") == "tool_use"]
     spelling = dumps(inputs)
-    return trimmed(spelling) if spelling.find(b",") >= 0 else b""
+    return spelling if spelling.find(b",") >= 0 else b""
 
 
 def after_last_reply(messages: Sequence[Message]) -> list[Message]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec import Struct
+
 from inspector.base.errors import InputError
 from inspector.base.json import MAX_NESTING, TOO_DEEP, JsonObject
 from inspector.redact.errors import redact_error
@@ -28,7 +30,7 @@ _PROMPT = _table(
     data="text thinking description input input_schema input_examples citations title context url "
     "encrypted_content tools trigger",
 )
-PARAMETERS = _table(
+_PARAMETERS = _table(
     parameters="thinking block_binding tool_choice output_config context_management edits trigger "
     "compaction thread cache_control diagnostics fallbacks",
     term="type display prefix_mismatch_behavior mismatch_behavior effort speed service_tier ttl "
@@ -40,7 +42,7 @@ PARAMETERS = _table(
     beta="anthropic_beta betas",
     data="metadata stop_sequences mcp_servers format instructions container keep",
 )
-ANSWER = _table(
+_ANSWER = _table(
     prompt="content",
     answer="usage cache_creation output_tokens_details iterations error input_transformations "
     "context_management applied_edits diagnostics cache_miss_reason",
@@ -53,17 +55,27 @@ ANSWER = _table(
     error="message",
     data="stop_sequence stop_details container server_tool_use",
 )
-_TABLES = {"prompt": _PROMPT, "parameters": PARAMETERS, "answer": ANSWER}
-_NO_FIELDS: Fields = {}
+_TABLES = {"prompt": _PROMPT, "parameters": _PARAMETERS, "answer": _ANSWER}
 # The limit on nesting counts from a block, and this walk from its message.
 _DEEPEST = MAX_NESTING + 4
+
+
+class _Rule(Struct):
+    """What becomes of the value of a field."""
+
+    name: str
+    stand_in: Callable[[str], str]
+    """For a string."""
+    fields: dict[str, "_Rule"] = {}
+    """For an object: the fields that keep their names, each with its own rule."""
 
 
 class FieldWalk:
     def __init__(self, names: Pseudonyms, text: Callable[[str], str]) -> None:
         """`text` gives the stand-in for free text."""
         self._names, self._text = names, text
-        self._string_rules: dict[str, Callable[[str], str]] = {
+        stand_ins: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys((*_TABLES, "data", "flag", "count"), text),
             "term": names.term,
             "word": names.word,
             "model": names.model,
@@ -72,34 +84,51 @@ class FieldWalk:
             "path": names.path,
             "error": redact_error,
         }
+        self._rules = {name: _Rule(name, stand_in) for name, stand_in in stand_ins.items()}
+        for name, table in _TABLES.items():
+            self._rules[name].fields = {field: self._rules[rule] for field, rule in table.items()}
 
-    def value(self, value: Any, rule: str = "prompt", field: str = "", depth: int = 0) -> Any:
+    def prompt(self, value: Any) -> Any:
+        """A message, a `system` or a list of tools."""
+        return self._value(value, self._rules["prompt"], "", 0)
+
+    def parameters(self, value: JsonObject) -> JsonObject:
+        return self._object(value, self._rules["parameters"], 0)
+
+    def answer(self, value: JsonObject) -> JsonObject:
+        return self._object(value, self._rules["answer"], 0)
+
+    def _value(self, value: Any, rule: _Rule, field: str, depth: int) -> Any:
         if depth > _DEEPEST:
             raise InputError(TOO_DEEP)
         if isinstance(value, dict):
-            return self.object(value, _TABLES.get(rule, _NO_FIELDS), depth)
+            return self._object(value, rule, depth)
         if isinstance(value, list):
-            return [self.value(item, rule, field, depth + 1) for item in value]
+            items = []
+            for item in value:
+                items.append(self._value(item, rule, field, depth + 1))
+            return items
         if isinstance(value, str):
-            return self._string_rules.get(rule, self._text)(value)
+            return rule.stand_in(value)
         if value is None:
             return None
         if isinstance(value, bool):
-            return self._names.flag(value, field) if rule == "data" else value
+            return self._names.flag(value, field) if rule.name == "data" else value
         if isinstance(value, (int, float)):
-            stays = rule == "count" or (rule == "flag" and value in (0, 1))
+            stays = rule.name == "count" or (rule.name == "flag" and value in (0, 1))
             return value if stays else self._names.number(value)
         return self._text(str(value))
 
-    def object(self, value: JsonObject, fields: Fields, depth: int = 0) -> JsonObject:
+    def _object(self, value: JsonObject, rule: _Rule, depth: int) -> JsonObject:
         redacted: JsonObject = {}
         for key, item in value.items():
-            name, rule = key, fields.get(key)
-            if rule is None:
-                name, rule = self._names.word(key), "data"
-            # Most fields are strings, and a call of `value` for each would double the time.
-            if isinstance(item, str):
-                redacted[name] = self._string_rules.get(rule, self._text)(item)
+            own = rule.fields.get(key)
+            if own is None:
+                name = self._names.word(key)
+                redacted[name] = self._value(item, self._rules["data"], key, depth + 1)
+            elif type(item) is str:
+                # Most fields are strings, and a call of `_value` for each would double the time.
+                redacted[key] = own.stand_in(item)
             else:
-                redacted[name] = self.value(item, rule, key, depth + 1)
+                redacted[key] = self._value(item, own, key, depth + 1)
         return redacted

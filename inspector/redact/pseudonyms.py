@@ -11,7 +11,7 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec.structs import astuple, replace
-from xxhash import xxh3_128_intdigest
+from xxhash import xxh3_128_digest
 
 from inspector.base.sequences import shared_prefix
 from inspector.base.text import split_tagged, utf8
@@ -112,16 +112,19 @@ class PseudonymKey:
     """The secret behind every stand-in. It is random and never stored, so none can be guessed."""
 
     def __init__(self) -> None:
-        self._secret = secrets.token_bytes(32)
+        self._keyed = blake2b(key=secrets.token_bytes(32), digest_size=_SIGNATURE_LENGTH // 2)
 
     def letters(self, value: str, length: int = 16) -> str:
-        return hexlify(self._digest(value, length // 2)).translate(_DIGITS_TO_LETTERS).decode()
+        """At most as many as a signature's stand-in has."""
+        return self._hex_digest(value)[:length].translate(_DIGITS_TO_LETTERS).decode()
 
     def number(self, value: str) -> int:
-        return int.from_bytes(self._digest(value, 8)) % _EXACT_IN_A_FLOAT
+        return int(self._hex_digest(value)[-16:], 16) % _EXACT_IN_A_FLOAT
 
-    def _digest(self, value: str, size: int) -> bytes:
-        return blake2b(utf8(value), key=self._secret, digest_size=size).digest()
+    def _hex_digest(self, value: str) -> bytes:
+        hasher = self._keyed.copy()
+        hasher.update(utf8(value))
+        return hexlify(hasher.digest())
 
 
 class Pseudonyms:
@@ -133,15 +136,16 @@ class Pseudonyms:
         recent = lru_cache(maxsize=1024)
         self.word, self.term = recent(self._word), recent(self._term)
         self.beta, self.model = recent(self._beta), recent(self._model)
+        self.number = lru_cache(maxsize=1024, typed=True)(self._number)
         # A reply's signature comes again when the reply is sent back.
         self._whole_signature = recent(self._signature_stand_in)
 
     def _word(self, value: str) -> str:
         """For a name, a key or an id."""
-        prefix = next(filter(value.startswith, _ID_PREFIXES), "x")
+        prefix = value[: value.index("_") + 1] if value.startswith(_ID_PREFIXES) else "x"
         return value and prefix + self._key.letters(f"word {value}")
 
-    def number(self, value: int | float) -> int | float:
+    def _number(self, value: int | float) -> int | float:
         """1 and 1.0 stay two spellings of one value."""
         whole = isinstance(value, int) or value.is_integer()
         return type(value)(self._key.number(hex(int(value)) if whole else repr(value)))
@@ -233,7 +237,7 @@ class Texts:
         self._key = key
         has_changing_values = any(kind in looks for kind, _ in VALUE_PATTERNS)
         self._value_patterns = VALUE_PATTERNS if has_changing_values else ()
-        self._stand_ins: dict[int, str] = {}
+        self._stand_ins: dict[bytes, str] = {}
         """By the digest of a text, so that no copy of the text is held."""
         self._uses: dict[str, int] = {}
 
@@ -241,10 +245,10 @@ class Texts:
         core = value.strip()
         if not core:
             return value
-        digest = xxh3_128_intdigest(utf8(core))
+        digest = xxh3_128_digest(utf8(core))
         if digest not in self._stand_ins:
             self._stand_ins[digest] = self._unique(self._outline(core))
-        return value.replace(core, self._stand_ins[digest], 1)
+        return _in_place_of(core, value, self._stand_ins[digest])
 
     def plain_text(self, value: str) -> str:
         """For text in which no edit is to be found. It has no structure, and is not remembered.
@@ -254,19 +258,16 @@ class Texts:
         core = value.strip()
         if not core:
             return value
-        stand_in = self._stand_ins.get(xxh3_128_intdigest(utf8(core)))
+        stand_in = self._stand_ins.get(xxh3_128_digest(utf8(core)))
         if stand_in is None:
-            lines = [*_kept_openings(core), f"redacted {self._key.letters(f'whole {core}')}"]
-            stand_in = "\n".join(lines)
-        return value.replace(core, stand_in, 1)
+            stand_in = f"{_kept_opening(core)}redacted {self._key.letters(f'whole {core}')}"
+        return _in_place_of(core, value, stand_in)
 
     def _outline(self, text: str) -> str:
-        lines = _kept_openings(text)
         spans, rest = split_tagged(text)
-        if rest.strip():
-            lines.append(self._words(rest))
+        lines = [self._words(rest)] if rest.strip() else []
         lines += (f"<reminder>{self._words(span)}</reminder>" for span in spans)
-        return "\n".join(lines)
+        return _kept_opening(text) + "\n".join(lines)
 
     def _words(self, text: str) -> str:
         frame, lookalikes = " ".join(text.split()), []
@@ -282,6 +283,14 @@ class Texts:
         return outline.replace(" ", " " * self._uses[outline], 1)
 
 
-def _kept_openings(text: str) -> list[str]:
-    """Words that are not the user's, and by which the inspector knows a kind of block."""
-    return list(filter(text.startswith, (BILLING_BLOCK, UNKNOWN_TEXT)))
+def _in_place_of(core: str, text: str, stand_in: str) -> str:
+    """The stand-in, with the white space that `text` has around its `core`."""
+    return stand_in if len(core) == len(text) else text.replace(core, stand_in, 1)
+
+
+def _kept_opening(text: str) -> str:
+    """A line of words that are not the user's, and by which the inspector knows a kind of block."""
+    for opening in (BILLING_BLOCK, UNKNOWN_TEXT):
+        if text.startswith(opening):
+            return f"{opening}\n"
+    return ""

@@ -49,11 +49,11 @@ def write_redacted(
             with growing_heap():
                 write_draft(redaction.exchanges(drafted), draft)
                 differing = _compared(diagnosis, drafted, draft)
+                free_cycles()  # The draft's diagnosis.
             with draft.open("rb") as data, create_output(path, inputs=inputs, force=force) as file:
                 if len(drafted) == len(diagnosis.verdicts):
                     shutil.copyfileobj(data, file)
                 else:
-                    free_cycles()  # The draft's diagnosis.
                     judged = zip((verdict.number for verdict in drafted), data, strict=True)
                     lines = merge(judged, redaction.skipped_lines())
                     file.writelines(line for _, line in lines)
