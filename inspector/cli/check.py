@@ -103,8 +103,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     allow = allowed_causes(arguments.allow)
-    needs_every_verdict = arguments.all or arguments.find is not None
-    diagnosis = diagnose_paths(arguments, first_pass=not needs_every_verdict)
+    diagnosis = diagnose_paths(arguments, first_pass=not arguments.all)
     before = _diagnose_before(arguments) if arguments.before else None
     progress = compare(before, diagnosis) if before else None
     conclusion = conclude(

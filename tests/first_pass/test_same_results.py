@@ -62,6 +62,20 @@ def test_every_command_prints_the_same(seed, tmp_path, monkeypatch):
     assert all(each.out for each in without)
 
 
+@pytest.mark.parametrize("seed", [None, 2])
+def test_a_request_is_found_and_explained_alike(seed, log, monkeypatch):
+    records = healthy_log() if seed is None else busy_log(seed, users=60)
+    diagnosis = with_first_pass(write_lines(records, log))
+    skipped = [row.number for row in diagnosis.skipped.rows()]
+    wanted = [skipped[0], skipped[len(skipped) // 2], skipped[-1], diagnosis.judged[-1].number]
+    wanted.append(diagnosis.analysis.verdict(skipped[-1]).exchange.response.body["id"])
+    commands = [(each, *more) for each in wanted for more in ((), ("--json",))]
+    without = [run("check", log, "--find", *each) for each in commands]
+    monkeypatch.setattr(reading, "Reading", partial(reading.Reading, eager=True))
+    assert [run("check", log, "--find", *each) for each in commands] == without
+    assert without[0].out.startswith(f"Request {skipped[0]} ")
+
+
 @pytest.mark.parametrize("format", LINE_FORMATS)
 def test_a_format_with_a_record_on_each_line_is_served(format, log):
     assert skipped_requests(compared(writers.write(format, healthy_log(), log))) > 80
