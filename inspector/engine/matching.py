@@ -151,13 +151,19 @@ class Matcher:
         return None
 
     def _host_of_moved_thinking(self, signed: Turn, sighting: Sighting) -> Turn | None:
-        """Where thinking was moved into another turn's message, the calls say whose that is."""
-        message = sighting.message
+        """Where thinking was moved into another turn's message, the other marks say whose it is."""
+        message, file = sighting.message, sighting.incoming.file
         if message.calls.isdisjoint(signed.message.calls):
             for call in message.calls:
-                mark = self._marks.find(sighting.incoming.file, call)
+                mark = self._marks.find(file, call)
                 if mark and mark.turn.message.digest == message.digest:
                     return mark.turn
+        # Joined replies stand oldest first. So a newer reply ahead of this thinking is its host.
+        for thought in message.thoughts[:-1]:
+            mark = self._marks.find(file, thought.signature)
+            is_newer = mark is not None and mark.turn.first_seen > signed.first_seen
+            if mark and is_newer and mark.turn.message.digest == message.digest:
+                return mark.turn
         return None
 
     def _by_tool_id(self, sighting: Sighting) -> Turn | None:

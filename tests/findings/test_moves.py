@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from inspector.findings.advice import general_advice
-from tests.findings.diagnosing import diagnosed, only, with_next
+from tests.findings.diagnosing import diagnosed, found, only, with_next
 from tests.synthetic.blocks import blocks_of, call, say, think, user
 from tests.synthetic.session import Session
 
@@ -140,3 +140,17 @@ def test_a_stored_strip_is_a_recovery_and_is_not_to_be_undone():
     _, strip = strip_and_retry(stores_the_strip=True, keeps_editing=False)
     assert strip.headline == "the client stripped 2 thinking blocks to recover from a 400"
     assert "Keep these blocks out" in general_advice(strip)
+
+
+@pytest.mark.parametrize("stays", [True, False], ids=["copied", "moved"])
+def test_old_thinking_in_a_later_reply_is_no_edit_of_that_replys_text(stays):
+    session = Session()
+    for text in ("Hello.", "Done."):
+        session.turn(think(f"I will say: {text}"), text)
+    session.messages[3]["content"].insert(1, session.messages[1]["content"][0])
+    if not stays:
+        session.strip_thinking(1)
+    assert [each[0] for each in found(session.turns(1))] == [
+        "reply_rewritten",
+        "predecessor_reordered",
+    ]
