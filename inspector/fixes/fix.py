@@ -18,7 +18,7 @@ from inspector.fixes.draft import Draft, own_edits
 from inspector.protocol.causes import Cause
 from inspector.protocol.models import Feature
 
-StepFunction = Callable[[Draft], object]
+StepFunction = Callable[[Draft], None]
 
 
 class Hindsight(Struct, frozen=True):

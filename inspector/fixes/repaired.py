@@ -199,7 +199,7 @@ def _limits_of_the_capture(captured: Verdict, repaired: Verdict) -> Iterator[str
         yield "The capture is of a rehearsal, so only the offline API would take its signatures."
     if not all(is_usable(thought.signature) for thought in thoughts):
         yield "Blocks whose signature is masked or empty in the capture cannot be sent."
-    if "max_tokens" not in repaired.request.params and exchange.endpoint != "count_tokens":
+    if "max_tokens" not in repaired.request.params and captured.exchange.endpoint != "count_tokens":
         yield "The capture lacks max_tokens, and maybe other parameters. Add your own."
 
 

@@ -37,28 +37,27 @@ class _FrozenSystem(Struct, frozen=True):
     """The version that the model was last told of. None if part of that telling was cut away."""
 
 
-def freeze_system(draft: Draft, role: Role = "system") -> bool:
-    """False where the client's own prompt has to be sent, which fails every older block."""
+def freeze_system(draft: Draft, role: Role = "system") -> None:
+    """Where it cannot, the client's own prompt is sent, which fails every older block."""
     if draft.base is None:
-        return True
+        return
     wanted, earlier = draft.verdict.request.system, draft.base.verdict.request.system
     state: _FrozenSystem = draft.memory.get(_FrozenSystem) or _FrozenSystem(earlier, earlier)
     if draft.history.lost_notes:
         state = _after_a_cut(draft, state)
     is_news = state.told is None or state.told.digest != wanted.digest
     if not is_news and state.sent.digest == wanted.digest:
-        return True
+        return
     if not _can_be_appended(draft):
         draft.release()
-        return False
+        return
     draft.memory[_FrozenSystem] = state
     if role == "system" and not draft.can_use(Feature.SYSTEM_MESSAGES):
-        return False
+        return
     if is_news and not _announce(draft, state, role):
         draft.release()
-        return False
+        return
     draft.system = earlier_system(state.sent, wanted)
-    return True
 
 
 def _after_a_cut(draft: Draft, state: _FrozenSystem) -> _FrozenSystem:

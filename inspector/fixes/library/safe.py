@@ -5,13 +5,11 @@ Whatever they cannot deliver goes as the client wrote it, and the thinking that 
 stripped. So text that the client removed never comes back, clocks and counters aside.
 """
 
-from collections.abc import Callable
-
 from inspector.engine.verdict import Fate, Verdict
 from inspector.findings.answers import rejected_by_answer
 from inspector.findings.edits import Edit
 from inspector.fixes.draft import Draft
-from inspector.fixes.fix import Fix, Snippets
+from inspector.fixes.fix import Fix, Snippets, StepFunction
 from inspector.fixes.library.appending import append_updates
 from inspector.fixes.library.cuts import STRIP_AFTER_CUT
 from inspector.fixes.library.messages import APPEND_EDITS
@@ -110,7 +108,7 @@ def cure_safely(draft: Draft) -> bool:
     return bool(cures_in_force(draft)) and not draft.was_released
 
 
-def _using(draft: Draft, fix: Fix, take_step: Callable[[Draft], object]) -> None:
+def _using(draft: Draft, fix: Fix, take_step: StepFunction) -> None:
     """Takes a step, and notes the name of its fix if it changes the request."""
     before = draft.history.writes, draft.system, draft.tools
     take_step(draft)

@@ -44,34 +44,32 @@ class _FrozenTools(Struct, frozen=True):
     inlined: frozenset[str] = frozenset()
 
 
-def freeze_tools(draft: Draft, *, prefer_inline: bool = False) -> bool:
-    """False where the client's own list has to be sent, which fails every older block."""
+def freeze_tools(draft: Draft, *, prefer_inline: bool = False) -> None:
+    """Where it cannot, the client's own list is sent, which fails every older block."""
     if draft.base is None:
-        return True
+        return
     wanted, earlier = draft.verdict.request.tools, draft.base.verdict.request.tools
     if draft.is_handoff:
         draft.release()
-        return False
+        return
     state: _FrozenTools = draft.memory.get(_FrozenTools) or _FrozenTools(earlier, earlier.by_name)
     if draft.history.lost_notes:
         state = _after_a_cut(draft, state)
     is_told = _are_alike(state.offered, wanted)
     if is_told and _FrozenTools not in draft.memory:
-        return True
+        return
     draft.memory[_FrozenTools] = state
     obstacle = lacks(draft.verdict, Feature.TOOL_CHANGES)
     if obstacle:
-        if _switch_off(draft, state.declared):
-            return True
-        draft.obstacles.append(obstacle)
-        return False
+        if not _switch_off(draft, state.declared):
+            draft.obstacles.append(obstacle)
+        return
     if not is_told and not _tell_changes(draft, state, prefer_inline):
         draft.release()
-        return False
+        return
     declared = draft.memory[_FrozenTools].declared
     if not _are_alike(declared.by_name, wanted):
         draft.tools = declared
-    return True
 
 
 def _switch_off(draft: Draft, declared: Toolset) -> bool:

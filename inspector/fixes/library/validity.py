@@ -24,16 +24,12 @@ from inspector.protocol.request import NO_BINDING_MODES, Message
 from inspector.protocol.validity import SAMPLING
 
 _NO_RESULT = "No result was recorded for this call."
-_NO_CONTROLS = "the route does not take the binding controls"
-_NO_EMPTY_TEXT = "the API has rejected an empty text block"
 _STRAY_FIELDS = ("citations", "text")
 _NO_CALL = "(The result of a tool call that is no longer in the history was removed.)"
 
 
 def _mend_settings(draft: Draft) -> None:
     if rejected_setting(draft.captured) in ("setting", "beta_value"):
-        draft.memory[_NO_CONTROLS] = True
-    if _NO_CONTROLS in draft.memory:
         _leave_out_controls(draft)
         return
     if rejected_setting(draft.captured) == "thinking_type":
@@ -270,12 +266,8 @@ def _mend_blocks(draft: Draft) -> None:
         if fault.cause == Cause.COMPACTION_INVALID and fault.path.endswith(_STRAY_FIELDS):
             draft.history.change(fault.message, _without_stray_nulls)
     if rejected_setting(draft.captured) == "empty_text":
-        draft.memory[_NO_EMPTY_TEXT] = True
-    if _NO_EMPTY_TEXT in draft.memory:
-        # The first time, the message at fault may be one that an earlier request had too.
-        is_first = draft.base is None or _NO_EMPTY_TEXT not in draft.base.memory
-        for index in range(len(draft.messages)) if is_first else draft.history.fresh:
-            if has_empty_text(draft.messages[index]):
+        for index, message in enumerate(draft.messages):
+            if has_empty_text(message):
                 draft.history.change(index, _without_empty_text)
 
 
