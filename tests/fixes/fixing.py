@@ -5,11 +5,15 @@ import json
 import pytest
 
 from inspector.capture.native_writer import exchange_line
-from inspector.findings.diagnosis import Diagnosis
+from inspector.findings.diagnosis import Diagnosis, diagnose
 from inspector.fixes.library import fix_named
+from inspector.fixes.ranking import Ranker
+from inspector.fixes.repair import repair
 from inspector.fixes.whatif import NotApplicableError, WhatIf
+from inspector.protocol.answer import answered_with
 from tests.findings.diagnosing import diagnosed
-from tests.fixes.referee import replayed, shape_faults
+from tests.fixes.referee import failures_of, replayed, shape_faults
+from tests.synthetic import Session, think
 
 
 def applied(session, *fixes):
@@ -48,3 +52,56 @@ def why_not(session, fix):
 
 def warnings_of(session, fix):
     return " ".join(applied(session, fix).applied[-1].warnings)
+
+
+def chat(turns=3, **settings):
+    session = Session(**settings)
+    for number in range(turns):
+        session.turn(think(f"Thought {number}."), f"Answer {number}.")
+    return session
+
+
+def last_body(session, *fixes):
+    return records_of(applied(session, *fixes))[-1]["request"]
+
+
+def roles(body):
+    return [message["role"] for message in body["messages"]]
+
+
+def rejected_with(session, message):
+    *records, last = session.records
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+    return diagnosed([*records, last | {"status": 400, "response": error}])
+
+
+def repaired(session, records=None, error="", **options):
+    """Once the API that gave the signatures has taken the body."""
+    diagnosis = diagnosed(records or session)
+    if error:
+        diagnosis = diagnose(answered_with(diagnosis.capture, error))
+    done = repair(diagnosis, **options)
+    assert done.passes
+    assert not failures_of(session.recording.api, done.body())
+    assert not shape_faults(done.body())
+    return done
+
+
+def rankings(session, **options):
+    start = applied(diagnosed(session, **options) if options else session)
+    ranker = Ranker(start)
+    return [ranker.ranked(each) for each in ranker.examples()]
+
+
+def names(fixes):
+    return [each.fix.name for each in fixes]
+
+
+def next_unanswered(session, **params):
+    """The capture so far, and then the history as it stands, in a request without an answer."""
+    headers = {"anthropic-beta": ",".join(session.betas)}
+    return [*session.records, {"headers": headers, "request": session.body(**params)}]
+
+
+def result(call, text="Done.", **fields):
+    return {"type": "tool_result", "tool_use_id": call, "content": text, **fields}

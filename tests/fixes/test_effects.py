@@ -246,3 +246,171 @@ def test_a_definition_that_the_client_once_gave_inline_is_brought_back():
     before = body(said("user", "Hi"), said("system", {"type": "tool_addition", "tool": definition}))
     effects = measured(before, body(said("user", "Hi")), before)
     assert (effects.keeps_meaning, effects.brought_back.excerpt) == (True, "search(…)")
+
+
+@pytest.mark.parametrize(
+    ("hidden", "is_resent"),
+    [
+        ("Go on.\nThe word is swordfish.", True),
+        ("Go on.", False),
+        ("Words that only the rewrite has.", False),
+    ],
+)
+def test_hidden_text_counts_only_where_the_client_has_removed_some_of_it(hidden, is_resent):
+    before = body(said("user", "Go on.\nThe word is swordfish."))
+    start, rest = said("user", "Hi"), (said("assistant", "Hello"), said("user", "Go on."))
+    cleared = said("system", hidden, clear_at="next_user_message")
+    effects = measured(before, body(start, *rest), body(start, cleared, *rest))
+    assert effects.resends_hidden_text is is_resent
+
+
+def test_a_turn_scoped_message_is_read_until_a_user_message_follows():
+    start, scoped = said("user", "Hi"), said("system", "Stay calm.", clear_at="next_user_message")
+    reply = said("assistant", "Hello")
+    effects = measured(body(start, scoped), body(start, reply), body(start, scoped, reply))
+    assert effects.sizes() == NONE | {"brought_back": len("Stay calm.")}
+
+
+@pytest.mark.parametrize(("role", "effect"), [("user", "repeated"), ("system", "changed_role")])
+def test_a_line_that_a_rewrite_copies_from_an_untouched_message_counts(role, effect):
+    sent = body(said("user", "Order 3 crates"), said("assistant", "Ordered."), said("user", "Bye"))
+    rewritten = body(*sent["messages"], said(role, "Once more:\nOrder 3 crates"))
+    assert measured(sent, sent, rewritten).sizes() == NONE | {effect: len("Order 3 crates")}
+
+
+def test_of_two_equal_lines_only_the_one_that_moves_changes_its_role():
+    sent = body(said("user", "Fix it.\nStay calm.\nStay calm."))
+    rewritten = body(said("user", "Fix it."), said("system", "Stay calm."))
+    size = len("Stay calm.")
+    assert measured(sent, sent, rewritten).sizes() == NONE | {"changed_role": size, "lost": size}
+
+
+def test_a_reply_that_the_client_removed_is_brought_back_though_a_later_one_says_the_same():
+    start, done = said("user", "Hi"), said("assistant", "Done.")
+    before = body(start, done, said("user", "Again."))
+    sent = body(start, said("user", "Again."), done)
+    effects = measured(before, sent, body(*before["messages"], done))
+    assert effects.sizes() == NONE | {"brought_back": len("Done.")}
+
+
+def test_what_the_user_said_twice_before_is_no_repetition_when_one_copy_is_back():
+    go, reply = said("user", "Go on."), said("assistant", "More.")
+    effects = measured(body(go, reply, go), body(reply, go), body(go, reply, go))
+    assert effects.sizes() == NONE | {"brought_back": len("Go on.")}
+
+
+def test_a_reply_that_was_only_received_is_the_clients_text_too():
+    pool, history = Pool(), SentBefore()
+    start, reply = said("user", "Hi"), said("assistant", "The word is swordfish.")
+    history.add(pool.request(body(start)), pool.message(reply))
+    effects = measure(pool.request(body(start)), pool.request(body(start, reply)), history)
+    assert effects.brought_back.excerpt == "The word is swordfish."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "brought_back", "lost"),
+    [
+        ("aa bb cc dd", "aa bb xx yy", "cc dd", "xx yy"),
+        ("aa bb cc dd ee", "aa bb xx yy zz", "aa bb cc dd ee", "aa bb xx yy zz"),
+        ("aa bb cc dd ee", "cc dd", "aa bbee", ""),
+        ("aa bb cc dd ee", "xx bb yy dd zz ee", "aacc", "xxyyzz"),
+        ("09:00:00", "10:15:30", "", "101530"),
+    ],
+    ids=["half stays", "less than half", "a part is left", "words in between", "a clock alone"],
+)
+def test_a_line_is_compared_by_word_only_with_a_new_version_of_itself(old, new, brought_back, lost):
+    before, sent = (body(said("user", f"Hello\n{line}")) for line in (old, new))
+    sizes = measured(before, sent, before).sizes()
+    assert sizes == NONE | {"brought_back": len(brought_back), "lost": len(lost)}
+
+
+def test_the_words_that_an_update_shares_with_the_old_line_are_repeated():
+    old, new = "Order red crates of tea now", "Order blue crates for me now"
+    rewritten = body(said("user", old), said("user", f"Update:\n{new}"))
+    effects = measured(body(said("user", old)), body(said("user", new)), rewritten)
+    assert effects.sizes() == NONE | {
+        "repeated": len("Ordercratesnow"),
+        "brought_back": len("redof tea"),
+    }
+
+
+def test_one_new_line_stands_for_only_one_of_two_old_ones():
+    old = body(said("user", "Pay Ann ten dollars now\nPay Bob ten dollars now"))
+    new = body(said("user", "Pay Cyd ten dollars now"))
+    assert measured(old, new, old).lost.size == len("Cyd")
+
+
+def test_a_replaced_image_is_lost_whole():
+    def with_image(data):
+        return body(said("user", {"type": "image", "source": {"type": "base64", "data": data}}))
+
+    old = with_image("A" * 1000)
+    effects = measured(old, with_image("B" * 500), old)
+    assert (effects.lost.size // 100, effects.brought_back.size // 100) == (5, 10)
+
+
+def test_every_respaced_text_counts_and_one_line_stands_for_its_blank_lines():
+    old = body(said("user", "Hello"), said("user", "one\ntwo"), said("user", "rm -rf /tmp"))
+    new = body(said("user", "Hi"), said("user", "one\n\ntwo"), said("user", "rm -rf / tmp"))
+    assert measured(old, new, old).lost.size == len("Hi" + "one" + "rm -rf / tmp")
+
+
+@pytest.mark.parametrize(
+    ("marker", "results", "is_lost"),
+    [("x" * 200, 2, False), ("x" * 201, 2, True), ("x" * 200, 1, True)],
+)
+def test_one_short_text_in_the_place_of_several_results_is_a_marker(marker, results, is_lost):
+    def with_results(text):
+        return body(said("user", *(result(text, f"toolu_{number}") for number in range(results))))
+
+    old = with_results("A long line of output. " * 20)
+    assert bool(measured(old, with_results(marker), old).lost.size) is is_lost
+
+
+def test_one_text_in_the_place_of_several_that_are_no_longer_is_no_marker():
+    old = body(said("user", result("pass", "toolu_1"), result("pass", "toolu_2")))
+    new = body(said("user", result("fail", "toolu_1"), result("fail", "toolu_2")))
+    assert measured(old, new, old).lost.size == 2 * len("fail")
+
+
+def test_a_summary_is_text_of_the_users_that_can_be_lost():
+    old, new = (
+        body(said("assistant", {"type": "compaction", "content": text}), said("user", "Go on."))
+        for text in ("All is well.", "Nothing works now")
+    )
+    assert measured(old, new, old).lost.excerpt == "Nothing works now"
+
+
+def test_a_result_of_any_shape_can_be_lost():
+    new = body(said("user", result({"rows": 3})))
+    assert measured(body(), new, body()).lost.excerpt == "[tool_result]"
+
+
+def test_a_short_change_is_quoted_with_the_words_around_it_and_a_long_one_alone():
+    ahead = "one two three four five six seven eight nine ten eleven twelve"
+    short = restated(f"{ahead} never push it", f"{ahead} push it").brought_back.excerpt
+    assert short == f"{ahead[-39:].strip()} never push it"
+    long = restated(f"{ahead} never ever go push it", f"{ahead} push it").brought_back.excerpt
+    assert long == "never ever go"
+
+
+def test_an_excerpt_is_of_the_first_line_that_says_something():
+    effects = restated("Be brief.\n---\nNever push it\nNever fear it", "Be brief.")
+    assert effects.brought_back.excerpt == "Never push it"
+
+
+def test_the_words_that_a_tools_definition_loses_are_quoted():
+    old, new = (body(tools=[tool("pay", text)]) for text in ("Pays.", "Pays. Ask the user first."))
+    assert measured(old, new, old).lost.excerpt == "Ask the user first."
+
+
+def test_a_line_that_several_updates_restate_counts_once():
+    sent = body(said("user", "Order 3 crates"))
+    updates = [said("system", f"Update {name}:\nOrder 3 crates") for name in "ab"]
+    rewritten = body(*sent["messages"], *updates)
+    assert measured(sent, sent, rewritten).changed_role.size == len("Order 3 crates")
+
+
+def test_of_equal_effects_the_first_is_quoted():
+    first, second = Effects(lost=Effect(3, "one")), Effects(lost=Effect(3, "two"))
+    assert worst([first, second]) == first

@@ -10,26 +10,10 @@ from inspector.fixes.repair import repair
 from inspector.fixes.score import Ending
 from inspector.protocol.exchange import Capture
 from tests.findings.diagnosing import diagnosed
-from tests.fixes.fixing import applied, cured, on, records_of, warnings_of, why_not
+from tests.fixes.fixing import applied, chat, cured, last_body, on, roles, warnings_of, why_not
 from tests.fixes.referee import CLEAR_AT, all_blocks, thinking_in, tools_offered
 from tests.synthetic import Session, call, say, system_message, think, tool, user
 from tests.synthetic.api import OPUS_4_8
-
-
-def chat(turns=3, **settings):
-    session = Session(**settings)
-    for number in range(turns):
-        session.turn(think(f"Thought {number}."), f"Answer {number}.")
-    return session
-
-
-def last_body(session, *fixes):
-    return records_of(applied(session, *fixes))[-1]["request"]
-
-
-def roles(body):
-    return [message["role"] for message in body["messages"]]
-
 
 # Appending
 

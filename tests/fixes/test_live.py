@@ -6,61 +6,10 @@ from inspector.base.errors import InputError
 from inspector.engine.engine import Options
 from inspector.fixes.live import LiveFixer, live_fixes
 from inspector.protocol.exchange import Response
-from tests.findings.diagnosing import diagnosed
+from tests.fixes.guarded import Guarded, exchange_of, ticking
 from tests.fixes.referee import TOOL_CHANGES, all_blocks, thinking_in, tools_offered
 from tests.synthetic import Session, call, say, system_message, think, tool, user
-
-
-class Guarded(Session):
-    """A client whose requests pass through a `LiveFixer`. `records` has what the API got."""
-
-    def __init__(self, *fixes, limits=(), options=None, **settings):
-        super().__init__(**{"behavior": "error", **settings})
-        self.make_fixer = lambda: LiveFixer(live_fixes(fixes), options, *limits)
-        self.live, self.outgoing, self.better = self.make_fixer(), None, None
-
-    def fork(self, **changes):
-        live, self.live, self.outgoing, self.better = self.live, None, None, None
-        other = super().fork(**changes)
-        self.live = other.live = live
-        return other
-
-    def send(self, *reply, **params):
-        reply = reply or (think(f"Thought {len(self.records)}."), call("read_file"))
-        record = {"request": self.body(**params), "headers": {"anthropic-beta": self.betas}}
-        self.outgoing = self.live.prepare(exchange_of(record))
-        self.better = self.live.better(self.outgoing)
-        response = self._pass_on(reply)
-        if response.status == 400 and (retry := self.live.rejected(self.outgoing, response)):
-            self.outgoing = retry
-            response = self._pass_on(reply)
-        self.conversation = self.live.answered(self.outgoing, response)
-        if response.reply:
-            self.messages.append({"role": "assistant", "content": response.reply.blocks})
-        return self.records[-1]
-
-    def _pass_on(self, reply):
-        exchange, recording = self.outgoing.exchange, self.recording
-        body = exchange.request.body()
-        answer = recording.api.answer(body, list(reply), betas=exchange.betas, now=recording.now)
-        return exchange_of(
-            self._record(body, answer, answer.status, answer.body, "messages")
-        ).response
-
-    @property
-    def statuses(self):
-        return [record["status"] for record in self.records]
-
-
-def exchange_of(record):
-    return diagnosed([record]).capture.exchanges[0]
-
-
-def ticking(client, turns, prompt="Be careful.\n\nTime: 09:{:02}"):
-    for _ in range(turns):
-        client.system = prompt.format(len(client.records))
-        client.turn()
-    return client
+from tests.synthetic.api import BOUND, OPUS_4_8
 
 
 def test_a_healthy_request_is_not_touched():
@@ -252,3 +201,169 @@ def test_a_request_for_a_summary_is_sent_as_its_history_was():
     assert client.bodies[-1]["messages"] == client.bodies[2]["messages"]
     client.messages[:5] = asking.messages[-1:]
     assert (ticking(client, 1).outgoing.kept, set(client.statuses)) == (2, {200})
+
+
+# After a 400
+
+
+def retry_after(client, message):
+    """What is sent next if the API rejects the client's next request with this message."""
+    record = {"request": client.prompt().body(), "headers": {"anthropic-beta": client.betas}}
+    outgoing = client.live.prepare(exchange_of(record))
+    return client.live.rejected(outgoing, Response(400, {}, {"error": {"message": message}}, None))
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [(f"messages.5.content.0: {BOUND}", 2), (f"messages.1.content.0: {BOUND}", 0), (BOUND, 0)],
+)
+def test_a_retry_strips_from_the_block_that_the_error_names(message, kept):
+    assert retry_after(Guarded().turns(4), message).kept == kept
+
+
+def test_a_retry_goes_on_stripping_where_a_placeholder_is_an_edit():
+    client = Guarded().turns(1)
+    client.turn(think("Only a thought."))
+    retry = retry_after(client.turns(2), f"messages.3.content.0: {BOUND}")
+    assert (retry.kept, retry.verdict.fails) == (1, False)
+
+
+def test_an_error_about_the_clients_own_system_message_is_passed_on():
+    assert retry_after(Guarded().turns(2), "role 'system' is not supported on this model") is None
+
+
+def test_an_answer_that_is_no_400_is_no_reason_to_retry():
+    client = ticking(Guarded(), 2)
+    outgoing = client.live.prepare(exchange_of(client.prompt().body()))
+    assert client.live.rejected(outgoing, Response(500, {}, {}, None)) is None
+
+
+def test_once_a_route_rejects_updates_they_go_from_its_other_conversations_too():
+    client = ticking(Guarded(), 3)
+    other = ticking(client.fork(messages=[user("Another task.")]), 3)
+    client.system = "Be careful.\n\nTime: 10:00"
+    assert retry_after(client, "role 'system' is not supported on this model")
+    other.system = other.bodies[3]["system"]
+    assert all_blocks(other.turns(1).bodies[-1], "system") == []
+
+
+def test_a_thread_is_never_left_for_a_retry():
+    client = Guarded()
+    thread = {"type": "create"}
+    for _ in range(2):
+        newest = client.prompt().messages[-1:]
+        preamble = {} if thread["type"] == "create" else {"system": None, "tools": None}
+        answer = client.send(thread=thread, messages=newest, **preamble)["response"]
+        thread = {"type": "continue", "previous_message_id": answer["id"]}
+    client.params["thread"], client.system, client.tools = thread, None, None
+    client.messages = client.prompt().messages[-1:]
+    assert retry_after(client, f"messages.1.content.0: {BOUND}") is None
+
+
+# What is remembered
+
+
+def test_the_apis_answer_counts_for_the_clients_request_only_if_that_was_sent():
+    for client in (Guarded(), Guarded("freeze-system"), Guarded("keep-reminders")):
+        answers = [each.response for each in ticking(client, 2).live.client_exchanges()]
+        assert [(each.status, bool(each.reply)) for each in answers] == [(200, True), (None, True)]
+
+
+def test_the_limit_on_requests_forgets_a_conversation_only_once_it_is_passed():
+    first = Guarded(limits=(10, 5)).turns(3)
+    second = first.fork(messages=[user("Second.")]).turns(2)
+    assert len(first.live) == 5
+    assert len(second.turns(1).live) == 3
+    assert len(second.turns(2).live) == 5
+
+
+def test_with_room_for_one_conversation_the_newest_is_kept():
+    first = Guarded(limits=(1, 100)).turns(3)
+    assert len(first.fork(messages=[user("Second.")]).turns(2).live) == 2
+
+
+def test_the_parts_of_every_fork_are_held():
+    client = Guarded().turns(3)
+    client.fork(messages=[*client.messages[:2]]).results("Another output.").turns(2)
+    client.fork(messages=[user("Second.")]).turns(2)
+    wanted = set()
+    for exchange in client.live.client_exchanges():
+        request = exchange.request
+        wanted.update(request.messages, (request.system, request.tools, exchange.reply))
+    assert client.live.held_parts() == wanted
+
+
+def test_a_request_for_a_summary_is_sent_as_its_own_branch_was():
+    client = ticking(Guarded(), 3).prompt()
+    other = client.fork(messages=client.messages[:2]).results("Another output.")
+    ticking(other, 2)
+    client.betas.append("compact-2026-09-04")
+    asking = client.fork(messages=client.messages[:5])
+    asking.send({"type": "compaction", "content": "So far."}, compaction={"type": "summarize"})
+    assert client.bodies[-1]["messages"] == client.bodies[2]["messages"]
+
+
+# The fix that would have kept more
+
+
+def test_no_better_fix_is_named_where_none_keeps_more():
+    assert ticking(Guarded(), 3).better is None
+
+
+@pytest.mark.parametrize("cured", ["system", "tools"])
+def test_a_better_fix_counts_on_the_cures_that_are_in_force(cured):
+    client = Guarded().turns(2)
+    if cured == "system":
+        client.system += "\n\nBe brief."
+    else:
+        client.tools.append(tool("deploy"))
+    client.turns(2).messages[2]["content"][0]["content"] = "[trimmed]"
+    client.turn()
+    assert (client.outgoing.kept, client.better.fix.name) == (1, "context-editing")
+    assert client.better.kept == 4
+
+
+# The safe step
+
+
+def test_a_reply_that_was_only_respelled_is_sent_as_it_was_received():
+    client = Guarded().turns(1)
+    client.turn(think("One."), "Look.", think("Two."), call("read_file"))
+    blocks = client.messages[-1]["content"] = list(client.messages[-1]["content"])
+    blocks.insert(0, blocks.pop(1))
+    assert (client.turns(1).outgoing.fixes, client.outgoing.kept) == (("replay-verbatim",), 3)
+
+
+def test_a_cure_stays_while_its_blocks_wait_for_a_model_that_reads_them():
+    client = ticking(Guarded(), 3)
+    client.model = OPUS_4_8
+    client.system = "Be careful.\n\nTime: 10:00"
+    client.turn("No thought.")
+    client.model = "claude-fable-5-1"
+    assert ticking(client, 1).outgoing.kept == 3
+
+
+def test_an_update_goes_when_a_rewind_takes_its_text_away():
+    client = Guarded().turns(2)
+    before = client.fork()
+    client.messages[0] = user("Please take on task 1.", "The word is swordfish.")
+    client.turns(2)
+    before.messages += client.messages[4:5]
+    assert "swordfish" not in str(before.turns(1).bodies[-1])
+
+
+def test_a_users_message_that_is_removed_and_not_moved_stays_out():
+    client = Guarded()
+    client.turn(think(), "Hello.")
+    client.user("The word is swordfish.").user("Go on.").send(think(), "Noted.")
+    client.messages[2:4] = []
+    client.user("Go on.").user("And finish.").send()
+    assert "swordfish" not in str(client.bodies[-1])
+
+
+def test_the_clients_own_system_message_goes_out_even_where_the_model_takes_none():
+    client = ticking(Guarded(), 3).prompt()
+    client.messages.append(system_message("Be brief."))
+    body = client.body(model="claude-opus-4-7")
+    sent = client.live.prepare(exchange_of(body)).exchange.request.body()
+    assert all_blocks(sent, "system") == [say("Be brief.")]

@@ -10,19 +10,9 @@ from inspector.render.fix_lists import ranking_notes
 from inspector.render.fixes import guard_command, score_words, standing_line
 from inspector.render.lines import plain_text
 from tests.findings.diagnosing import diagnosed
-from tests.fixes.fixing import applied, cured, on, records_of, warnings_of, why_not
+from tests.fixes.fixing import applied, cured, names, on, rankings, records_of, warnings_of, why_not
 from tests.synthetic import Session, say, think, tool, user
 from tests.synthetic.api import OPUS_4_8, OPUS_5_6
-
-
-def rankings(session, **options):
-    start = applied(diagnosed(session, **options))
-    ranker = Ranker(start)
-    return [ranker.ranked(each) for each in ranker.examples()]
-
-
-def names(fixes):
-    return [each.fix.name for each in fixes]
 
 
 def edited(session):

@@ -89,3 +89,98 @@ def test_a_text_that_first_appears_in_the_last_reply_goes_from_that_reply():
     session.turn(think("Hm."), "The password is swordfish.")
     records = records_of(applied(session, remove_text("swordfish")))
     assert records[-1]["response"]["content"] == [say("The password is [removed].")]
+
+
+def removed_from(block, *texts):
+    """What is left of a block in the first message."""
+    session = Session().user(block, f"Forget {SECRET}.").turns(1)
+    return cured(session, remove_text(SECRET, *texts))[0]["messages"][0]["content"][0]
+
+
+def test_a_text_that_holds_another_goes_whole():
+    assert removed_from(say(f"Use {SECRET}-staple."), f"{SECRET}-staple") == say("Use [removed].")
+
+
+@pytest.mark.parametrize("ascii_only", [False, True])
+def test_no_character_of_an_escaped_text_is_left(ascii_only):
+    text = "ü\nsecret"
+    escaped = say(json.dumps(text, ensure_ascii=ascii_only))
+    assert removed_from(escaped, text) == say('"[removed]"')
+
+
+def test_the_bytes_of_an_image_stay_but_the_text_of_a_document_does_not():
+    def source_after(kind):
+        return removed_from({"type": "document", "source": {"type": kind, "data": SECRET}})[
+            "source"
+        ]
+
+    assert (source_after("base64")["data"], source_after("text")["data"]) == (SECRET, "[removed]")
+
+
+def test_it_goes_from_any_key_of_a_calls_input_but_not_from_the_calls_id():
+    session = Session()
+    arguments = {"id": SECRET, SECRET: [{"type": SECRET}]}
+    session.turn(think(), call("log_in", **arguments) | {"id": f"toolu_{SECRET}"})
+    whatif = applied(session.turns(1), remove_text(SECRET))
+    (sent,) = cured(whatif)[-1]["messages"][1]["content"]
+    assert sent["input"] == {"id": "[removed]", "[removed]": [{"type": "[removed]"}]}
+    assert sent["id"] == f"toolu_{SECRET}"
+    assert SECRET not in " ".join(whatif.applied[-1].warnings)
+
+
+def test_a_summary_that_does_not_hold_it_stays():
+    session = Session(system=f"Use {SECRET}.").turns(2)
+    summary = {"type": "compaction", "content": "So far."}
+    session.turn(summary, think(), call("read_file"))
+    last = records_of(applied(session.turns(1), remove_text(SECRET)))[-1]["request"]
+    assert last["messages"][5]["content"][0] == summary
+
+
+@pytest.mark.parametrize("texts", [("abc",), ("removed",), (SECRET, "abc")])
+def test_a_text_that_is_short_or_part_of_the_marker_is_declined(texts):
+    with pytest.raises(InputError, match="4 characters"):
+        remove_text(*texts)
+    assert remove_text("abcd").name == "remove-text"
+
+
+def test_the_warnings_are_one_summary_and_what_is_removed_is_not_quoted_as_an_effect():
+    (done,) = applied(leaking(), remove_text(SECRET)).applied
+    assert [each for each in done.warnings if "strips the thinking" not in each] == [
+        done.fix.caution,
+        "2 tool calls came after it, and may have acted on it.",
+        'Call 1: log_in {"word":"[removed]"}',
+        'Call 2: read_file {"path":"5.py"}',
+    ]
+    assert done.effects.is_safe
+
+
+def test_calls_are_listed_where_only_later_requests_show_them():
+    assert 'Call 1: log_in {"word":"[removed]"}' in warnings_of(
+        leaking().bodies, remove_text(SECRET)
+    )
+
+
+def test_a_request_that_is_not_whole_is_said_to_be_left_as_it_is():
+    thread = {"type": "continue", "previous_message_id": "msg_1"}
+    partial = Session().user(SECRET).body(thread=thread, system=None, tools=None)
+    whatif = applied([*leaking().records, partial], remove_text(SECRET))
+    assert "may hold the text" in " ".join(whatif.applied[-1].warnings)
+    assert records_of(whatif)[-1]["request"] == partial
+
+
+def test_later_replies_lose_their_thinking_and_a_reply_without_any_loses_the_text():
+    session = Session().user(f"Use {SECRET}.")
+    session.turn(think("A hint of it."), "Done.")
+    session.turn(f"I used {SECRET}.")
+    replies = [
+        each["response"]["content"] for each in records_of(applied(session, remove_text(SECRET)))
+    ]
+    assert replies == [[say("Done.")], [say("I used [removed].")]]
+
+
+def test_the_search_for_a_text_lists_every_line_up_to_a_limit():
+    def found(count):
+        text = "\n".join(f"Key {number}" for number in range(count))
+        return len(passages(diagnosed(Session().user(text).turns(1)).verdicts[0].request, "key"))
+
+    assert (found(3), found(300)) == (3, 200)

@@ -8,34 +8,19 @@ from msgspec.structs import replace
 from inspector.base.errors import InputError
 from inspector.engine.engine import Engine
 from inspector.findings.conclusion import Status
-from inspector.findings.diagnosis import diagnose
 from inspector.fixes.repair import STRATEGIES, repair, repair_next, strategies_worth_trying
-from inspector.protocol.answer import answered_with
 from tests.findings.diagnosing import diagnosed
-from tests.fixes.fixing import applied, records_of, warnings_of
+from tests.fixes.fixing import applied, records_of, rejected_with, repaired, warnings_of
 from tests.fixes.referee import (
     TOOL_CHANGES,
     all_blocks,
     failures_of,
     most_that_can_stay,
-    shape_faults,
     thinking_in,
     tools_offered,
 )
 from tests.synthetic import Session, say, system_message, think, tool, user
 from tests.synthetic.api import BINDING_BETA, FABLE_5_1, OPUS_4_8, OPUS_5_6
-
-
-def repaired(session, records=None, error="", **options):
-    """Once the API that gave the signatures has taken the body."""
-    diagnosis = diagnosed(records or session)
-    if error:
-        diagnosis = diagnose(answered_with(diagnosis.capture, error))
-    done = repair(diagnosis, **options)
-    assert done.passes
-    assert not failures_of(session.recording.api, done.body())
-    assert not shape_faults(done.body())
-    return done
 
 
 def stuck(system):
@@ -373,12 +358,6 @@ def test_a_real_signature_is_all_that_is_ever_written():
         done = repair(diagnosed(records), strategy=strategy)
         assert b"***" not in done.encoded()
         assert any("masked" in warning for warning in done.warnings)
-
-
-def rejected_with(session, message):
-    *records, last = session.records
-    error = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    return diagnosed([*records, last | {"status": 400, "response": error}])
 
 
 @pytest.mark.parametrize(

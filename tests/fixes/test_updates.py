@@ -128,3 +128,43 @@ def test_only_an_update_to_the_prompt_has_restated_lines():
     text = update(SYSTEM_PROMPT, ["A:\n- x\nB:\n- y"], ["A:\n- x\n- v\nB:\n- z"])
     assert restated_lines(text) == ["A:", "- x", "- v", "B:", "- z"]
     assert restated_lines("This is my own message:\n- x") == []
+
+
+def test_one_section_that_cannot_be_named_makes_the_whole_text_come():
+    old = "# Tone\nKind.\n# Step\nOne.\n# Step\nTwo."
+    new = old.replace("Kind", "Plain").replace("Two", "Three")
+    assert update("it", [old], [new]) == WHOLE + new
+
+
+def test_text_at_the_end_comes_with_the_section_that_it_may_belong_to():
+    old = "Step:\nOne.\nStep:\nTwo."
+    assert update("it", [old], [f"{old}\n\nThree."]) == f"{WHOLE}{old}\n\nThree."
+
+
+LONG = "Mind the tests, and be brief.\n" * 50
+
+
+def test_each_line_with_a_new_value_is_given():
+    old, new = (f"{LONG}Time: 09:0{n}\nStep {n} of 9" for n in (1, 2))
+    said = [f"This line of it has a new value:\n{line}" for line in ("Time: 09:02", "Step 2 of 9")]
+    assert update("it", [old], [new]) == "\n\n".join(said)
+
+
+def test_a_new_value_in_one_of_two_equal_lines_brings_the_whole_text():
+    old, new = (f"Step 1 of 9\n{LONG}Step {n} of 9" for n in (1, 2))
+    assert update("it", [old], [new]) == WHOLE + new
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("```\n```\n# One\nx", ["", "# One"]),
+        ("```sh\nls\n```\n# One\nx", ["", "# One"]),
+        ("<a>x</a>\n\n# One\nx", ["<a>", "# One"]),
+        ("Hi.\n\n---\n# One\nx", ["", "# One"]),
+        ("<a>\n</a>\n# One\nx", ["<a>", "# One"]),
+    ],
+    ids=["an empty fence", "a language", "an element on one line", "a rule", "an empty element"],
+)
+def test_a_heading_is_seen_after_each_thing_that_has_ended(text, titles):
+    assert [section.title for section in sections_of(text)] == titles
