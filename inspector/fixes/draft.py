@@ -35,6 +35,7 @@ Judge = Callable[[Exchange], Verdict]
 _STILL_TRUE = ("id", "type", "role", "model", "stop_reason", "stop_sequence")
 # These differ from a related value only in their date, so no other date will do.
 _EXACT_BETAS = (betas.ON_DEMAND_COMPACTION, betas.THRESHOLD_COMPACTION, betas.MCP_PINNING)
+_UNREACHED = "a fix could not change some messages, because the server held them"
 
 
 def lacks(verdict: Verdict, feature: Feature) -> str:
@@ -106,6 +107,9 @@ class Draft:
         """Beta values that must not be sent."""
         self.memory: dict[Hashable, Any] = dict(base.memory) if base else {}
         """What a fix needs to know in later requests. Replace a value, and never edit one."""
+        if not self.verdict.exchange.request.continues_thread and self.memory.pop(_UNREACHED, None):
+            # The client sends the whole history again, so a fix can now get at all of it.
+            self.history.fresh = list(range(len(self.messages)))
         self.was_released = False
         self.reply_change: BlockChange | None = None
         self.preceded_by: list[Exchange] = []
@@ -115,6 +119,13 @@ class Draft:
         """Why an edit that the fix is meant for was left as it is."""
         self.stand_ins: list[str] = []
         """What only the server can make, and a what-if therefore marks."""
+
+    def leave_history_alone(self) -> None:
+        """Takes back all but the changes to the parameters and the beta values, as on a thread."""
+        params, betas = self.params, self.betas
+        self.start_over()
+        self.params, self.betas = params, betas
+        self.memory[_UNREACHED] = True
 
     def release(self) -> None:
         """Gives up every earlier change but the stripping, and sends what the client wrote."""

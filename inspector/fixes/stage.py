@@ -58,9 +58,7 @@ class Stage:
     def _on_its_thread(self, draft: Draft) -> Draft:
         """The server has the history as the thread's first request sent it, and nothing else."""
         if draft.history.writes:
-            params, betas = draft.params, draft.betas
-            draft.start_over()
-            draft.params, draft.betas = params, betas
+            draft.leave_history_alone()
             draft.obstacles.append(_HELD_BY_THE_SERVER)
         draft.stays_on_thread = True
         return draft

@@ -89,7 +89,8 @@ def _compact_on_demand(draft: Draft) -> None:
 
 
 def _obstacle(draft: Draft) -> str:
-    if draft.base is None or draft.step.reply_at is None:
+    assert draft.base
+    if draft.step.reply_at is None:
         return "The requests ahead of the cut are not all in the capture."
     feature = Feature.ON_DEMAND_COMPACTION
     return lacks(draft.base.verdict, feature) or lacks(draft.verdict, feature)
@@ -220,8 +221,9 @@ def _plan_threshold(steps: Sequence[Step]) -> StepFunction:
 def _compact_at_threshold(draft: Draft) -> None:
     reply_at = draft.step.reply_at
     # The last reply opened with a summary, and this request is the first to send it back.
-    add_summary = draft.base.reply_change if draft.base and reply_at is not None else None
-    if add_summary and reply_at is not None:
+    add_summary = None
+    if draft.base and draft.base.reply_change and reply_at is not None:
+        add_summary = draft.base.reply_change
         draft.history.note(reply_at, THRESHOLD_EDIT)
     start = _drop_summarised(draft)
     cuts = _cuts_to_undo(draft, COMPACT_AT_THRESHOLD)

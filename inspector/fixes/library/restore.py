@@ -15,7 +15,7 @@ from inspector.protocol.request import Message
 
 
 def restore(draft: Draft) -> None:
-    if draft.base is None or draft.is_handoff:
+    if draft.is_handoff:
         return
     reminders = reminder_edits(draft.step)
     left = append_updates(draft, [edit for edit in draft.edits if edit not in reminders])

@@ -224,6 +224,7 @@ def _is_same_tool(one: Tool, other: Tool) -> bool:
     if one.deferred == other.deferred:
         return one.digest == other.digest
     first, second = _plain(one), _plain(other)
+    # Plain equality is the usual case, and is told much more quickly.
     return first == second or normal_tool(first) == normal_tool(second)
 
 
