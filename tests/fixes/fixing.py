@@ -15,6 +15,9 @@ from tests.findings.diagnosing import diagnosed
 from tests.fixes.referee import failures_of, replayed, shape_faults
 from tests.synthetic import Session, think
 
+SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+
 
 def applied(session, *fixes):
     """Each is a `Fix`, a fix's name, or "auto"."""
@@ -61,6 +64,17 @@ def chat(turns=3, **settings):
     return session
 
 
+def chatting(session, turns=1):
+    for _ in range(turns):
+        session.turn(think("Hm."), f"Answer {len(session.records)}.")
+    return session
+
+
+def where(text, body):
+    """The indices of the messages that hold a text."""
+    return [index for index, message in enumerate(body["messages"]) if text in str(message)]
+
+
 def last_body(session, *fixes):
     return records_of(applied(session, *fixes))[-1]["request"]
 
@@ -105,3 +119,18 @@ def next_unanswered(session, **params):
 
 def result(call, text="Done.", **fields):
     return {"type": "tool_result", "tool_use_id": call, "content": text, **fields}
+
+
+def with_prompts(*prompts, **settings):
+    session = Session(system=prompts[0], **settings).turns(2)
+    for session.system in prompts[1:]:
+        session.turn()
+    return session
+
+
+def grown(**settings):
+    return with_prompts("Be careful.", "Be careful.\n\nUse tabs.", **settings)
+
+
+def ticked():
+    return with_prompts("Be careful.\n\nTime: 09:00", "Be careful.\n\nTime: 09:01")

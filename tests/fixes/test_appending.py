@@ -2,40 +2,29 @@
 
 import pytest
 
-from inspector.fixes.blocks import earlier_system, without_thinking
+from inspector.fixes.blocks import earlier_system
 from inspector.fixes.library.updates import name_of
-from inspector.protocol.betas import MESSAGE_EFFORT
 from inspector.protocol.request import Message, System
 from tests.fixes.fixing import (
+    FOUND,
+    SEARCH,
     applied,
     chat,
+    chatting,
     cured,
     last_body,
-    next_unanswered,
     on,
     records_of,
     result,
     roles,
     warnings_of,
+    where,
     why_not,
 )
-from tests.fixes.referee import CLEAR_AT, all_blocks, thinking_in
+from tests.fixes.referee import CLEAR_AT, all_blocks
 from tests.synthetic import Session, call, say, system_message, think, tool, user
 
-SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
-FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
 IMAGE = {"type": "image", "source": {"type": "file", "file_id": "file_1"}}
-
-
-def chatting(session, turns=1):
-    for _ in range(turns):
-        session.turn(think("Hm."), f"Answer {len(session.records)}.")
-    return session
-
-
-def where(text, body):
-    """The indices of the messages that hold a text."""
-    return [index for index, message in enumerate(body["messages"]) if text in str(message)]
 
 
 # Messages
@@ -160,6 +149,19 @@ def test_a_message_is_named_by_as_few_words_as_tell_it_from_its_authors_others(o
     messages = list(map(Message, [user("Hello."), named, *others]))
     assert name_of(messages[1], messages, 1).endswith(name)
     assert name_of(messages[0], messages, 0) == "the first message"
+
+
+def test_a_message_that_only_loses_an_image_is_not_passed_off_as_unchanged():
+    session = chatting(chat(1).user("Look at this.", IMAGE), 2)
+    session.messages[2] = user("Look at this.", "Use tabs.")
+    assert why_not(session.turns(1), "append-edits")
+
+
+def test_a_message_that_is_inserted_a_second_time_is_appended_a_second_time():
+    session = chat(2)
+    session.messages.insert(2, user("Use tabs."))
+    chatting(session, 2).messages.insert(7, user("Use tabs."))
+    assert len(where("Use tabs.", last_body(session.turns(1), "append-edits"))) == 2
 
 
 # The system prompt
@@ -305,181 +307,8 @@ def test_manual_thinking_is_no_obstacle_where_there_is_no_file():
     assert why_not(session.turns(1), "file-as-result").startswith("Neither")
 
 
-# Reminders
-
-REMINDER = "<reminder>Keep every answer short and plain.</reminder>"
-
-
-def reminded(*blocks, kept):
-    """A chat in which one message has these blocks at first, and only `kept` from then on."""
-    session = chat(1).user(*blocks)
-    session.send(think("Hm."), "Done.")
-    session.messages[2] = user(*kept)
-    return session.turns(1)
-
-
-def test_a_reminder_is_taken_out_of_the_text_that_it_was_joined_to():
-    session = reminded(f"Fix the parser.\n\n{REMINDER}", kept=["Fix the parser."])
-    assert cured(session, "scope-reminders")[1]["messages"][2:] == [
-        user("Fix the parser."),
-        system_message(REMINDER, clear_at="next_user_message"),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("output", "is_scoped"),
-    [
-        ("Keep every answer short, he said.", True),
-        ("He said: every answer short and plain", False),
-        ("Keep every answer short and sweet", False),
-    ],
-)
-def test_no_reminder_is_scoped_if_one_of_them_has_five_words_of_a_result(output, is_scoped):
-    session = Session().turns(1).results(output)
-    session.messages[-1]["content"] += [say("<reminder>Use tabs.</reminder>"), say(REMINDER)]
-    del session.turns(1).messages[2]["content"][1:]
-    if is_scoped:
-        assert roles(cured(session.turns(1), "scope-reminders")[1])[-1] == "system"
-    else:
-        assert "quotes one" in why_not(session.turns(1), "scope-reminders")
-
-
-def test_a_reminder_is_not_scoped_where_the_platform_has_no_system_messages():
-    records = on("bedrock_converse", reminded("Fix it.", REMINDER, kept=["Fix it."]))
-    assert "does not have system messages" in why_not(records, "scope-reminders")
-
-
-def test_a_system_message_that_also_sets_the_effort_stays_unscoped():
-    message = system_message("Be brief.", output_config={"effort": "low"})
-    session = chat(1).need(MESSAGE_EFFORT).prompt()
-    session.messages.append(message)
-    session.send(think("Hm."), "Done.")
-    del session.messages[3]
-    assert last_body(session.turns(1), "scope-reminders")["messages"][3] == message
-
-
-@pytest.mark.parametrize("place", ["ahead", "behind"])
-def test_a_reminder_beside_a_question_is_kept_and_also_sent_where_it_moved_to(place):
-    turn = [user("Fix it."), user(REMINDER)]
-    session = chat(1)
-    session.messages += turn[::-1] if place == "ahead" else turn
-    session.send(think("Hm."), "Done.")
-    session.messages.remove(turn[1])
-    session.user("Go on.").user(REMINDER).send()
-    assert len(where(REMINDER, cured(session, "keep-reminders")[-1])) == 2
-
-
-# Replies
-
-
-def replied(*reply):
-    session = chat(1)
-    session.turn(*reply)
-    return session, session.messages[-1]["content"]
-
-
-def test_every_damaged_reply_of_a_request_is_restored():
-    session = chat(4).prompt()
-    whole = session.body()["messages"]
-    for index in (3, 7):
-        session.messages[index]["content"][1]["text"] = "Other words."
-    assert last_body(next_unanswered(session), "replay-verbatim")["messages"] == whole
-
-
-@pytest.mark.parametrize("damage", ["text", "place", "marker"])
-def test_a_reply_is_restored_where_only_one_thing_about_its_thinking_differs(damage):
-    session, blocks = replied("Look.", think("One."), "Done.")
-    whole = session.prompt().body()["messages"]
-    if damage == "text":
-        blocks[1]["thinking"] = "Reworded."
-    elif damage == "place":
-        blocks.insert(0, blocks.pop(1))
-    else:
-        blocks[1]["cache_control"] = {"type": "ephemeral"}
-    assert last_body(next_unanswered(session), "replay-verbatim")["messages"] == whole
-
-
-def test_the_clients_cache_marker_stays_beside_a_malformed_block_in_another_reply():
-    session, blocks = replied(think("One."), "Done.")
-    blocks[0]["cache_control"] = {"type": "ephemeral"}
-    session.user("Stop.", result("toolu_stray"))
-    last = last_body(next_unanswered(session), "replay-verbatim")
-    assert last["messages"][1] == session.messages[1]
-    assert "cache_control" not in str(last["messages"][3])
-
-
-def test_thinking_text_that_the_recorder_lost_is_not_put_in_the_place_of_the_clients():
-    session = chat()
-    session.system += " Be brief."
-    session.turns(1)
-    for record in session.records:
-        record["response"]["content"][0]["thinking"] = ""
-    assert why_not(session, "replay-verbatim")
-
-
-def test_a_reply_that_is_known_only_without_its_thinking_does_not_lose_it_again():
-    session = chat(2)
-    whole = session.fork()
-    session.strip_thinking(3).turn(think("Hm."), "Done.")
-    session.messages[3] = whole.messages[3]
-    assert why_not(session.turns(1).bodies, "replay-verbatim")
-
-
-def test_a_block_that_a_client_adds_to_a_recorded_reply_is_taken_out():
-    session, blocks = replied(think("One."), "Done.")
-    whole = session.prompt().body()["messages"]
-    blocks.insert(1, session.messages[1]["content"][0])
-    assert last_body(next_unanswered(session), "replay-verbatim")["messages"] == whole
-
-
-def test_a_reply_is_not_restored_if_any_of_its_signatures_is_masked():
-    session, blocks = replied(think("One."), "Look.", think("Two."), "Done.")
-    session.records[-1]["response"]["content"][2]["signature"] = "***"
-    blocks[1]["text"] = "Other words."
-    assert "signatures" in why_not(session.turns(1), "replay-verbatim")
-
-
-def test_a_paused_reply_that_is_merged_with_its_sequel_is_left_as_it_is():
-    session = chat(1)
-    session.turn(think("Searching."), SEARCH)
-    session.send(think("Found."), FOUND, "Done.")
-    session.messages[3]["content"] += session.messages.pop()["content"]
-    session.system += " Be brief."
-    assert why_not(session.turns(1), "replay-verbatim")
-
-
-@pytest.mark.parametrize(
-    ("cause", "is_restored"), [("message_rewritten", True), ("note_moved", False)]
-)
-def test_keep_as_sent_for_one_cause_restores_a_reply_only_if_that_is_its_cure(cause, is_restored):
-    session, blocks = replied(think("One."), "Done.")
-    blocks[1]["text"] = "Other words."
-    session.turn()
-    if is_restored:
-        assert "Other words." not in str(last_body(session, f"keep-as-sent:{cause}"))
-    else:
-        assert why_not(session, f"keep-as-sent:{cause}")
-
-
-@pytest.mark.parametrize("cause", ["note_moved", "tool_results_rewritten"])
-def test_keep_as_sent_for_one_cause_leaves_the_edits_of_another(cause):
-    session = chat()
-    if cause == "note_moved":
-        session.messages[2] = user("Another question.")
-    else:
-        session.messages.insert(2, user("A note."))
-    assert why_not(session.turns(1), f"keep-as-sent:{cause}")
-
-
-def test_stripping_one_block_of_a_reply_leaves_its_other_run():
-    session, blocks = replied(think("One."), "Look.", think("Two."), "Done.")
-    blocks[2]["signature"] = blocks[2]["signature"][:-8]
-    last = last_body(session.turns(1), "strip-failing")
-    assert [each["thinking"] for each in thinking_in(last)] == ["Thought 0.", "One."]
-
-
-def test_a_reply_needs_a_placeholder_only_once_nothing_of_it_is_left():
-    one, two = (think() | {"signature": each} for each in "ab")
-    marker = {"type": "fallback"}
-    assert without_thinking([one, say(" "), two], {"a"}) == [say(" "), two]
-    assert without_thinking([one, marker, say(" ")]) == [marker, say("(no visible reply)")]
+def test_no_file_is_delivered_once_a_summary_has_taken_the_first_messages_place():
+    session = chatting(Session().user("Fix this.", "# Notes\n- Use tabs."), 2)
+    session.messages[0]["content"][1]["text"] += "\n- No emoji."
+    chatting(session, 2).prompt().messages[:7] = [user("We have answered several questions.")]
+    assert delivered(last_body(session.turns(1), "file-as-result")) == []

@@ -4,8 +4,10 @@ import pytest
 
 from inspector.base.errors import InputError
 from inspector.engine.engine import Options
+from inspector.fixes.library.safe import cures_in_force
 from inspector.fixes.live import LiveFixer, live_fixes
 from inspector.protocol.exchange import Response
+from tests.fixes.fixing import applied, last_body
 from tests.fixes.guarded import Guarded, exchange_of, ticking
 from tests.fixes.referee import TOOL_CHANGES, all_blocks, thinking_in, tools_offered
 from tests.synthetic import Session, call, say, system_message, think, tool, user
@@ -367,3 +369,91 @@ def test_the_clients_own_system_message_goes_out_even_where_the_model_takes_none
     body = client.body(model="claude-opus-4-7")
     sent = client.live.prepare(exchange_of(body)).exchange.request.body()
     assert all_blocks(sent, "system") == [say("Be brief.")]
+
+
+def test_an_update_goes_with_its_message_even_where_the_client_made_no_edit():
+    """A client that starts its turn again replaces its newest message, and edits nothing."""
+    client = Guarded()
+    client.turn(think(), "Hello.")
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.user("The word is swordfish.").user("Go on.").send(think(), "Noted.")
+    client.messages[2:] = [user("Go on.")]
+    client.send(think(), "Done.")
+    assert ("swordfish" in str(client.bodies[-1]), client.outgoing.kept) == (False, 1)
+    assert str(client.bodies[-1]).count("Use tabs.") == 1
+
+
+@pytest.mark.parametrize("removed_from", ["system", "tools"])
+def test_a_removal_that_no_cure_can_deliver_takes_back_the_cures_of_all_other_parts(removed_from):
+    client = Guarded(system="Be careful. Pay swordfish.", tools=[tool("read_file", "Pays Ann.")])
+    client.turns(2).messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.turns(1)
+    if removed_from == "system":
+        client.system = "Be careful. Pay."
+    else:
+        client.tools = [tool("read_file", "Pays.")]
+    client.turn()
+    assert client.outgoing.fixes == ("strip-failing",)
+    assert client.bodies[-1]["messages"][0] == client.messages[0]
+    assert str(client.bodies[-1]).count("Use tabs.") == 1
+
+
+def test_a_cure_is_dropped_if_stripping_alone_keeps_as_much():
+    client = Guarded()
+    client.turn("Hello.")
+    client.turn(think(), "Done.")
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.messages[2] = user("Something else entirely.")
+    client.turn()
+    assert client.outgoing.fixes == ("strip-failing",)
+    assert client.bodies[-1]["messages"][0] == client.messages[0]
+
+
+def test_stripped_thinking_stays_out_when_a_cure_on_the_same_message_is_given_up():
+    client = Guarded().turns(1)
+    client.turn(think("One."), "Look.", think("Two."), call("read_file"))
+    blocks = client.messages[-1]["content"] = list(client.messages[-1]["content"])
+    blocks.insert(0, blocks.pop(1))
+    client.turns(1).messages[2]["content"][0]["content"] = "Wrong: it is 0"
+    client.turns(1).messages[2]["content"][0]["content"] = "Wrong: it is 1"
+    assert set(client.turns(2).statuses) == {200}
+    assert [each["thinking"] for each in thinking_in(client.bodies[-1])] == [
+        "Thought 0.",
+        "Thought 4.",
+    ]
+
+
+def test_an_update_ahead_of_a_summary_is_given_again_behind_it():
+    client = Guarded(context_management={"edits": [{"type": "compact_20260112"}]}).turns(2)
+    client.betas.append("compact-2026-01-12")
+    client.system += "\n\nUse tabs."
+    client.turn()
+    client.turn({"type": "compaction", "content": "The work so far."}, think(), call("read_file"))
+    assert "Use tabs." in str(client.turns(1).bodies[-1]["messages"][-1])
+    assert (client.outgoing.kept, set(client.statuses)) == (1, {200})
+
+
+def test_a_cure_is_named_once_however_often_it_acts():
+    client = ticking(Guarded(), 5)
+    assert cures_in_force(client.outgoing.drafts[-1]) == ("freeze-system",)
+
+
+def test_a_fix_that_sets_a_parameter_sets_it_on_a_thread_too():
+    thread = {"type": "continue", "previous_message_id": "msg_1"}
+    session = Session(behavior=None)
+    thread["previous_message_id"] = session.turn(thread={"type": "create"})["response"]["id"]
+    newest = session.prompt().messages[-1:]
+    session.send(thread=thread, messages=newest, system=None, tools=None)
+    sent = last_body(session, "drop-block")
+    assert sent == session.bodies[-1] | {"thinking": sent["thinking"]}
+    assert "block_binding" in sent["thinking"]
+
+
+def test_what_a_fix_could_not_change_on_a_thread_is_changed_in_the_request_that_leaves_it():
+    session = Session()
+    created = session.turn(thread={"type": "create"})
+    thread = {"type": "continue", "previous_message_id": created["response"]["id"]}
+    newest = session.prompt().messages[-1:]
+    session.send(thread=thread, messages=newest, system=None, tools=None)
+    whatif = applied(session.turns(1), "strip-all")
+    assert (whatif.applied[-1].changed, thinking_in(last_body(whatif))) == ((3,), [])

@@ -184,3 +184,27 @@ def test_the_search_for_a_text_lists_every_line_up_to_a_limit():
         return len(passages(diagnosed(Session().user(text).turns(1)).verdicts[0].request, "key"))
 
     assert (found(3), found(300)) == (3, 200)
+
+
+def test_text_in_system_takes_the_thinking_of_a_summary_that_opens_the_history():
+    session = Session(system=f"Use {SECRET}.").turns(1)
+    session.turn({"type": "compaction", "content": "So far."}, think("A hint."), call("read_file"))
+    del session.messages[:3]
+    last = records_of(applied(session.turns(1).records[-1:], remove_text(SECRET)))[-1]
+    assert thinking_in(last["request"]) == []
+
+
+def test_a_text_that_is_nowhere_gives_no_summary_and_no_repair():
+    with pytest.raises(InputError, match="is not in request 5"):
+        repair(diagnosed(leaking()), remove=["absent"])
+
+
+def test_a_text_that_was_first_sent_on_a_thread_goes_from_the_request_that_leaves_it():
+    session = Session()
+    previous = session.turn(thread={"type": "create"})
+    for output in (f"word: {SECRET}", "Nothing."):
+        thread = {"type": "continue", "previous_message_id": previous["response"]["id"]}
+        newest = session.results(output).messages[-1:]
+        previous = session.send(thread=thread, messages=newest, system=None, tools=None)
+    last = records_of(applied(session.turns(1), remove_text(SECRET)))[-1]["request"]
+    assert (SECRET in str(last), len(thinking_in(last))) == (False, 1)

@@ -446,3 +446,11 @@ def test_a_block_of_a_model_that_does_not_check_may_follow_any_other():
     session.turns(4).strip_thinking(3, 9).turns(1)
     done = repaired(session)
     assert done.kept == most_that_can_stay(session.recording.api, session.bodies[-1])
+
+
+def test_a_stored_clock_goes_when_the_prompt_is_back_to_its_first_value():
+    program = Repairing()
+    for minute in (0, 1, 0):
+        done = program.send(f"Be careful.\n\nTime: 09:0{minute}")
+    assert "09:01" not in str(done.body())
+    assert any("out of date" in warning for warning in done.warnings)

@@ -1,6 +1,7 @@
 """What each strategy of `repair` puts back or strips, against the API that gave the signatures."""
 
 import pytest
+from msgspec.structs import replace
 
 from inspector.base.errors import InputError
 from inspector.findings.conclusion import Status
@@ -278,3 +279,67 @@ def test_a_fault_that_remains_is_named_and_not_called_unexplained():
 
 def test_a_repaired_body_is_written_for_people_to_read():
     assert repair(diagnosed(stuck(1))).encoded().startswith(b'{\n  "model"')
+
+
+def test_a_restore_keeps_the_clients_cache_marker_on_a_reply_that_is_sound():
+    session = stuck()
+    session.system += "\n\nBe brief."
+    session.messages[5]["content"][1]["cache_control"] = {"type": "ephemeral"}
+    assert restored(session).body()["messages"][5] == session.messages[5]
+
+
+def test_only_the_strategies_that_are_named_keep_blocks_that_cannot_be_vouched_for():
+    session = stuck(4)
+    session.system += "\n\nBe brief."
+    late = diagnosed(session.turns(1).bodies[2:])
+    done = [repair(late, strategy=each) for each in ("auto", "restore")]
+    assert [(each.method, each.kept, each.status) for each in done] == [
+        ("append", 2, Status.CLEAN),
+        ("restore", 4, Status.UNJUDGED),
+    ]
+
+
+def test_a_fault_that_shows_only_once_another_is_mended_is_mended_too():
+    session = stuck(1)
+    session.messages += [system_message("Be brief."), user("Stop.")]
+    done = repaired(session, next_unanswered(session))
+    assert [each["role"] for each in done.body()["messages"]][-2:] == ["user", "system"]
+    assert done.kept == 1
+
+
+def test_a_masked_block_goes_wherever_it_stands_behind_one_that_was_left_out():
+    session = stuck(4).strip_thinking(1).prompt()
+    session.messages[7]["content"][0]["signature"] = "***"
+    body = repair(diagnosed(next_unanswered(session)), strategy="strip-failing").body()
+    assert thoughts(body) == ["Thought 2.", "Thought 3."]
+
+
+def test_a_malformed_block_is_a_failure_until_it_is_stripped():
+    session = stuck().prompt()
+    session.messages[5]["content"][0]["thinking"] = "Reworded."
+    done = repair(diagnosed(next_unanswered(session)), strategy="strip-failing")
+    assert (done.passes, replace(done, verdict=done.captured).passes) == (True, False)
+
+
+def test_a_request_whose_setting_the_api_rejected_does_not_pass_unless_that_is_seen_to_go():
+    error = "thinking.adaptive.block_binding: Extra inputs are not permitted"
+    done = repair(rejected_with(Session(behavior=None).turns(3), error), strategy="strip-all")
+    assert (done.kept, done.passes) == (0, False)
+
+
+def test_a_sound_request_on_a_thread_stays_on_it():
+    session = Session()
+    created = session.turn(thread={"type": "create"})
+    thread = {"type": "continue", "previous_message_id": created["response"]["id"]}
+    session.prompt().send(thread=thread, messages=session.messages[-1:], system=None, tools=None)
+    done = repair(diagnosed(session))
+    assert (done.body(), done.warnings) == (session.bodies[-1], ())
+
+
+def test_a_block_is_listed_though_an_earlier_one_was_only_assumed():
+    session = Session(OPUS_4_8, behavior=None)
+    session.turn(call("read_file"))
+    session.model = FABLE_5_1
+    session.turns(2).system = "You are a careful agent."
+    done = repair(diagnosed(session.turns(1)), strategy="strip-failing")
+    assert list(done.removed()) == ["messages.3.content.0", "messages.5.content.0"]
