@@ -242,3 +242,55 @@ def test_a_reply_to_a_request_without_messages_is_entered():
     record = Session().turns(1).records[0]
     record["request"]["messages"] = []
     assert len(judge([record])[0].turn.blocks) == 1
+
+
+def test_a_block_that_an_unrecorded_reply_gains_is_expected_from_then_on():
+    session = Session()
+    session.turn(think("One."), "Look.", think("Two."), call("read_file"))
+    second = session.messages[1]["content"].pop(2)
+    session.turn()
+    session.messages[1]["content"].insert(2, second)
+    session.turn()
+    del session.messages[1]["content"][2]
+    assert fates(session.turns(1).bodies)[:2] == [Fate.LEFT_OUT, Fate.KEPT]
+
+
+def test_an_unsigned_block_that_the_client_adds_to_a_recorded_reply_is_not_expected_again():
+    session = Session()
+    session.turn("Hello.", call("read_file"))
+    session.messages[1]["content"].insert(0, think("Made up.") | {"signature": ""})
+    assert fates(session.turns(1)) == [Fate.BAD_SIGNATURE]
+    assert fates(session.strip_thinking().turns(1)) == []
+
+
+def test_a_foreign_signature_at_another_place_in_a_recorded_reply_is_its_block_damaged():
+    session = Session()
+    session.turn(think("One."), "Look.", call("read_file"))
+    blocks = session.messages[1]["content"]
+    blocks.insert(1, blocks.pop(0) | {"signature": "Zm9yZWlnbg" * 8})
+    assert fates(session.turns(1)) == [Fate.BAD_SIGNATURE]
+
+
+def test_blocks_of_two_unrecorded_replies_that_are_put_side_by_side_are_a_flaw():
+    session = Session().turns(3)
+    session.messages[3]["content"].insert(0, session.messages[1]["content"].pop(0))
+    assert len(judge(session.turns(1).bodies)[-1].flawed) == 2
+
+
+def test_an_older_turns_broken_run_does_not_hide_the_fault_in_the_newest():
+    session = Session()
+    for _ in range(2):
+        session.turn(think("One."), think("Two."), call("read_file"))
+    for index in (1, 3):
+        del session.messages[index]["content"][0]
+    (fault,) = judge(unanswered(session))[-1].faults
+    assert fault.message == 3
+
+
+def test_one_tool_id_on_every_call_identifies_no_turn():
+    session = Session()
+    for number in range(4):
+        session.turn(say(f"Step {number}."), call("read_file") | {"id": "toolu_1"})
+    verdicts = judge(session)
+    assert [turn.origin for _, turn in verdicts[-1].turns] == [1, 2, 3]
+    assert [verdict.baseline for verdict in verdicts] == [None, 1, 2, 3]

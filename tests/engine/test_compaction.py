@@ -414,3 +414,17 @@ def test_a_reply_after_a_threshold_summary_needs_no_known_request():
     verdicts = judge(session.turns(1).bodies)
     assert (list(verdicts[-1].fates), [each.turn for each in verdicts]) == ([KEPT], [None] * 3)
     assert judge(session.bodies[1:])[0].turn is not None
+
+
+def test_thinking_ahead_of_a_summary_in_its_own_reply_is_compacted_and_the_rest_is_a_chain():
+    session = Session().turns(1)
+    summary = {"type": "compaction", "content": "So far."}
+    session.turn(think("Before."), summary, think("One."), "Look.", think("Two."), "Done.")
+    assert fates(session.turns(2)) == [Fate.COMPACTED] * 2 + [Fate.KEPT] * 3
+    assert fates(session.bodies) == fates(session)
+
+
+def test_thinking_that_is_left_out_of_the_reply_with_a_summary_is_not_called_compacted():
+    session = Session().turns(1)
+    session.turn({"type": "compaction", "content": "So far."}, think("One."), "Done.")
+    assert fates(session.strip_thinking(3).turns(1)) == [Fate.COMPACTED, Fate.LEFT_OUT]

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from inspector.base.errors import InputError
 from inspector.capture.load import from_records, load
+from inspector.engine.engine import Engine
 from inspector.engine.verdict import Fate
 from inspector.protocol.exchange import Place
 from tests.engine.judging import (
@@ -216,3 +217,83 @@ def test_two_files_may_give_their_threads_the_same_ids():
     elsewhere = replace(bob[1], place=Place("next.jsonl"))
     verdicts = analyse([ann[0], bob[0], ann[1], elsewhere]).verdicts
     assert [each.request.system.value for each in verdicts[2:]] == ["For Ann.", "For Bob."]
+
+
+def relations(records):
+    return [verdict.relation for verdict in judge(records)]
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_a_lone_call_is_a_side_request_once_the_input_has_a_real_conversation(comes_first):
+    main = Session()
+    title, unanswered = (main.fork(system=text).prompt() for text in ("Name it.", "Rate it."))
+    if comes_first:
+        title.send("A title.")
+        unanswered.overloaded()
+        assert relations(main) == ["start", "start"]
+    main.turns(2)
+    if not comes_first:
+        title.send("A title.")
+        unanswered.overloaded()
+    lone, real = ["side", "start"], ["start", "next"]
+    assert relations(main) == (lone + real if comes_first else real + lone)
+
+
+def test_a_request_for_a_summary_is_a_side_request_and_makes_no_fork():
+    session = Session().turns(3).prompt()
+    session.compact(3)
+    assert relations(session.turns(2)) == ["start", "next", "next", "side", "next", "next"]
+
+
+def test_the_first_line_that_goes_on_is_the_main_one_and_later_ones_are_forks():
+    session = Session().turns(1)
+    for output in ("One.", "Two.", "Three."):
+        session.fork().results(output).turns(2)
+    assert relations(session) == ["start", "next", "next", "fork", "next", "fork", "next"]
+
+
+def test_a_request_behind_a_gap_carries_on_from_the_nearest_earlier_one():
+    records = Session().turns(6).records
+    for kept, baseline in (([0, 1, 5], 2), ([0, 3], 1)):
+        last = judge([records[each] for each in kept])[-1]
+        assert (last.baseline, last.conversation) == (baseline, 1)
+
+
+def test_an_id_that_comes_and_goes_does_not_part_a_conversation():
+    records = Session().turns(3).records
+    records[1] = records[1] | {"conversation_id": "a"}
+    assert [verdict.conversation for verdict in judge(records)] == [1, 1, 1]
+
+
+def test_a_request_goes_to_the_conversation_of_its_id_and_not_that_of_its_history():
+    first = Session().turns(1)
+    second = first.fork(messages=[user("Another task.")]).turns(1)
+    first.turns(1)
+    ids = zip(second.records, "abb", strict=True)
+    records = [record | {"conversation_id": name} for record, name in ids]
+    assert [verdict.conversation for verdict in judge(records)] == [1, 2, 2]
+
+
+def test_conversations_that_are_judged_again_keep_their_numbers():
+    """The fourth request shows that the second was only guessed to follow the first."""
+    first = Session().user("hi")
+    first.turns(1).system += " Be brief."
+    first.turns(1).fork(messages=[user("Another task.")], system="Other.").turns(1)
+    first.fork(messages=[user("hi")], system="A third prompt.").turns(1)
+    first.fork(messages=[user("A last task.")], system="Last.").turns(1)
+    assert [verdict.conversation for verdict in judge(first.bodies)] == [1, 4, 2, 3, 5]
+
+
+def test_conversations_that_share_turns_are_judged_again_together():
+    first = Session().user("hi")
+    first.turns(2)
+    records = [
+        each | {"conversation_id": name} for each, name in zip(first.records, "ab", strict=True)
+    ]
+    late = first.turns(1).records[-1] | {"conversation_id": "b"}
+    engine = Engine()
+    untimed = without("timestamp", [records[0], late, records[1]])
+    for record in untimed:
+        engine.add(from_records([record]).exchanges[0])
+    assert engine.take_revised() == {1, 2}
+    assert [engine.verdict(number).outcome for number in (1, 2, 3)] == ["clean"] * 3

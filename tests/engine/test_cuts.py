@@ -110,3 +110,16 @@ def test_an_edit_beside_a_cut_is_still_an_edit(edit):
 def test_a_request_without_a_cut_does_not_take_over_the_doubts_of_one_with():
     bodies = Session().turns(3).bodies
     assert last_fates(bodies, None, 0, None) == [KEPT, KEPT]
+
+
+def test_a_cut_hides_nothing_from_a_reader_that_does_not_check():
+    session = Session("claude-opus-5-5").turns(1)
+    records = [*session.records, {"request": session.prompt().body(model="claude-fable-5")}]
+    first, second = from_records(records).exchanges
+    fate = analyse([first, second]).verdicts[-1].fates
+    assert analyse([first, replace(second, cut_from=-1)]).verdicts[-1].fates == fate
+
+
+def test_a_cut_ahead_of_a_block_without_an_origin_leaves_it_unknown_though_an_answer_vouches():
+    (exchange,) = from_records(Session().turns(2).records[-1:]).exchanges
+    assert list(analyse([replace(exchange, cut_from=-1)]).verdicts[0].fates) == [CUT]

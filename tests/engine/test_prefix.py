@@ -223,3 +223,28 @@ def test_a_reply_continues_its_turn_across_a_message_without_content():
     session.messages += [{"role": "assistant", "content": [say("So")]}, user(" ")]
     session.send()
     assert fates(unanswered(session)) == [KEPT]
+
+
+@pytest.mark.parametrize("then_listed", [True, False])
+def test_a_listing_is_compared_with_a_pinned_list_on_either_side(then_listed):
+    toolset = {"type": "mcp_toolset", "mcp_server_name": "crm"}
+    session = Session(
+        tools=[toolset if then_listed else toolset | {"tools": listing("find")["tools"]}]
+    )
+    session.turn(*[listing("find")] * then_listed, say("Found."))
+    session.turn(think("Two."), say("Done."))
+    session.tools = [toolset]
+    assert fates(unanswered(session)) == [KEPT]
+    session.messages[1]["content"][:then_listed] = [listing("erase")]
+    assert fates(unanswered(session)) == [Fate.TOOLS_CHANGED]
+
+
+def test_a_deferred_tool_binds_only_the_blocks_behind_its_reference_in_the_same_reply():
+    references = [{"type": "tool_reference", "tool_name": "search"}]
+    content = {"type": "tool_search_tool_search_result", "tool_references": references}
+    found = {"type": "tool_search_tool_result", "tool_use_id": "srvtoolu_1", "content": content}
+    session = Session(tools=[tool("read_file"), tool("search", defer_loading=True)])
+    session.turn(think("One."), found, think("Two."), say("Done."))
+    assert fates(unanswered(session)) == [KEPT, KEPT]
+    session.tools[1]["description"] = "Finds."
+    assert fates(unanswered(session)) == [KEPT, Fate.TOOLS_CHANGED]

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from inspector.capture.load import from_records
 from tests.engine.judging import analyse, judge, unanswered
-from tests.synthetic import Session, say, system_message, user
+from tests.synthetic import Session, say, system_message, think, user
 from tests.synthetic.api import BINDING_BETA, FABLE_5_1, HAIKU_5_5, OPUS_4_8, SONNET_5_5, URLS
 
 USER, NOTE = user("Hello."), system_message("Be brief.")
@@ -218,3 +218,12 @@ def test_a_system_message_is_checked_once_a_whole_request_holds_it():
     first, second = from_records(unanswered(session)).exchanges
     verdicts = analyse([first, replace(second, incomplete="cut"), second]).verdicts
     assert [verdict.outcome for verdict in verdicts] == ["clean", "unknown", "rejected"]
+
+
+def test_a_fault_in_an_old_turn_stays_in_every_later_request():
+    session = Session().turns(1).user("Stop.")
+    for _ in range(3):
+        session.turn(think("Hm."), "Done.")
+    assert [[each.path for each in v.faults] for v in judge(session.bodies)[1:]] == [
+        ["messages.1"]
+    ] * 3
