@@ -81,7 +81,7 @@ def test_a_400_takes_back_the_age_that_its_conversation_had_lent_to_others():
 
 
 def test_a_conversations_own_earlier_requests_follow_the_age_that_it_shows():
-    first, second = conversation("One.", "new"), conversation("Two.", "new", seed=1)
+    first, second = conversation("One.", "new"), conversation("Two.", "old", seed=1)
     session = Session(behavior=None, betas=[], account="old", seed=2).user("Three.").turns(2)
     *start, silent, shown = edited(edited(session)).records
     records = without_times(first, second, [*start, {"request": silent["request"]}, shown])

@@ -190,3 +190,14 @@ def test_the_count_of_entries_is_that_of_all_containers_and_ends_at_nothing(seed
     for conversation in {each.conversation for each in engine.analysis().verdicts}:
         engine.forget(conversation)
     assert (held_by(engine), engine.take_revised()) == (0, set())
+
+
+def test_a_conversation_that_is_forgotten_leaves_no_lesson_about_its_requests():
+    engine = Engine()
+    first, second, third = Session().turns(3).bodies
+    for body in (first, third, second):
+        engine.add(from_records([body]).exchanges[0])
+    lessons = engine._lessons
+    assert len(lessons.ranks) == 1
+    engine.forget(1)
+    assert (len(lessons.ranks), len(lessons.overtakers)) == (0, 0)
