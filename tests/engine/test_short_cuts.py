@@ -6,14 +6,17 @@ No result depends on these, so only a count of the work shows that one has stopp
 import cProfile
 import pstats
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+import inspector.engine
 from inspector.capture.load import from_records
 from inspector.engine.engine import Engine
 from tests.engine.judging import judge
 from tests.synthetic import Session, call, say, think
 
+PACKAGE = str(Path(inspector.__file__).parent)
 REPLIES = {
     "thinking and a call": lambda number: (think(f"Thought {number}."), call("read_file")),
     "thinking and text": lambda number: (think(f"Thought {number}."), say(f"Answer {number}.")),
@@ -58,9 +61,16 @@ def work_on_last(records):
     profile.runcall(engine.add, last)
     calls = Counter()
     for (file, _, name), (_, count, *_) in pstats.Stats(profile).stats.items():
-        if "inspector" in file:
+        if file.startswith(PACKAGE):
             calls[name] += count
     return calls
+
+
+def test_the_long_ways_still_have_these_names():
+    source = "".join(
+        path.read_text("utf-8") for path in Path(inspector.engine.__file__).parent.glob("*.py")
+    )
+    assert [name for name in LONG_WAYS if f"{name}(" not in source] == []
 
 
 @pytest.mark.parametrize("moves_marker", [False, True])
