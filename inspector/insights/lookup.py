@@ -29,8 +29,6 @@ _FATES_BEHIND = {
     "cut_short": Fates(Fate.BAD_SIGNATURE, *PREFIX_FAILING.members),
 }
 _SHORTEST_QUOTE = 12
-# The ids of the API and of the clouds all hold a digit.
-_MAY_BE_AN_ID = re.compile(r"(?=.*\d).{5,}")
 
 
 class Match(Struct, frozen=True):
@@ -53,23 +51,19 @@ def find_requests(diagnosis: Diagnosis, pasted: str, *, numbers: bool = False) -
 
 
 def _with_an_id(diagnosis: Diagnosis, words: set[str]) -> list[Match]:
-    """The skipped requests of a large log are read again only while an id is still to be found."""
-    unfound = set(filter(_MAY_BE_AN_ID.fullmatch, words))
+    """Any word may be an id, and several requests may share one, so all of a log is read again."""
     matches = []
 
     def look_at(number: int, exchange: Exchange) -> None:
         ids = _ids_of(exchange.response) if exchange.response else {}
         if by := next((by for known, by in ids.items() if known in words), None):
             matches.append(Match(number, by))
-            unfound.difference_update(ids)
 
     for verdict in diagnosis.judged:
         look_at(verdict.number, verdict.exchange)
-    if diagnosis.skipped and unfound:
+    if diagnosis.skipped:
         for number, exchange in diagnosis.skipped.exchanges():
             look_at(number, exchange.shell if isinstance(exchange, UnbuiltExchange) else exchange)
-            if not unfound:
-                break
     return sorted(matches, key=attrgetter("request"))
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from inspector.capture.dispatch import read_whole_record
 from inspector.first_pass import reading, rereading, sieve
+from inspector.insights.lookup import find_requests
 from inspector.redact.exchanges import Redaction
 from tests.capture import writers
 from tests.cli.running import run
@@ -74,6 +75,19 @@ def test_a_request_is_found_and_explained_alike(seed, log, monkeypatch):
     monkeypatch.setattr(reading, "Reading", partial(reading.Reading, eager=True))
     assert [run("check", log, "--find", *each) for each in commands] == without
     assert without[0].out.startswith(f"Request {skipped[0]} ")
+
+
+@pytest.mark.parametrize(
+    ("given_id", "pasted"),
+    [("msg_mock_123", "{}"), ("msg_mock", "Got {} back"), ("plain", "{}"), ("x" * 17, "Id: {}")],
+)
+def test_every_skipped_request_with_an_id_is_found(given_id, pasted, log):
+    records = deepcopy(healthy_log())
+    for number in (70, 110):
+        records[number - 1]["response"]["id"] = given_id
+    diagnosis = with_first_pass(write_lines(records, log))
+    assert not (diagnosis.row(70).is_judged or diagnosis.row(110).is_judged)
+    assert [each.request for each in find_requests(diagnosis, pasted.format(given_id))] == [70, 110]
 
 
 @pytest.mark.parametrize("format", LINE_FORMATS)
