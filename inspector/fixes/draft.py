@@ -89,6 +89,8 @@ class Draft:
         self.tolerance = tolerance
         self.stays_on_thread = False
         """The server holds the history, so only the new messages are sent."""
+        self.may_leave_thread = False
+        """The change matters more than a thread, so the whole history is sent if need be."""
         self._judge = judge
         self._last_judged: tuple[tuple[object, ...], Verdict] | None = None
         self.start_over()

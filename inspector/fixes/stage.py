@@ -33,7 +33,7 @@ class Stage:
         base = self.sent_for(step.base) if step.base else None
         draft = Draft(step, base, self._judge, captured, self._tolerance)
         self._take_step(draft)
-        if step.verdict.exchange.request.continues_thread:
+        if step.verdict.exchange.request.continues_thread and not draft.may_leave_thread:
             return self._on_its_thread(draft)
         return draft
 

@@ -199,12 +199,23 @@ def test_a_text_that_is_nowhere_gives_no_summary_and_no_repair():
         repair(diagnosed(leaking()), remove=["absent"])
 
 
-def test_a_text_that_was_first_sent_on_a_thread_goes_from_the_request_that_leaves_it():
+@pytest.mark.parametrize("place", ["result", "reply"])
+def test_a_text_that_first_appears_on_a_thread_goes_from_every_line(place):
     session = Session()
     previous = session.turn(thread={"type": "create"})
-    for output in (f"word: {SECRET}", "Nothing."):
+    for text in (SECRET, "Nothing."):
         thread = {"type": "continue", "previous_message_id": previous["response"]["id"]}
-        newest = session.results(output).messages[-1:]
-        previous = session.send(thread=thread, messages=newest, system=None, tools=None)
-    last = records_of(applied(session.turns(1), remove_text(SECRET)))[-1]["request"]
-    assert (SECRET in str(last), len(thinking_in(last))) == (False, 1)
+        newest = session.results(text if place == "result" else "Output.").messages[-1:]
+        reply = think(text), call("log_in", word=text)
+        previous = session.send(*reply, thread=thread, messages=newest, system=None, tools=None)
+    whatif = applied(session.turns(1), remove_text(SECRET))
+    records = records_of(whatif)
+    assert (SECRET in str(records), whatif.passes) == (False, True)
+    assert ["thread" in each["request"] for each in records] == [
+        True,
+        place == "reply",
+        False,
+        False,
+    ]
+    assert len(thinking_in(records[-1]["request"])) == 1
+    assert "must leave the thread" in " ".join(whatif.applied[-1].warnings)

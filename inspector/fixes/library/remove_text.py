@@ -19,6 +19,7 @@ from inspector.protocol.request import Message, Request, System, Toolset
 
 REMOVED = "[removed]"
 _EXPOSED = "the model has seen the text"
+_LEAVES_THREAD = "The server holds a thread's history, so the requests must leave the thread."
 _SHORTEST = 4
 # Changing these would make the request invalid, or alter a signature.
 _STRUCTURE = ("type", "role", "id", "tool_use_id", "signature", "media_type", "clear_at")
@@ -115,6 +116,9 @@ class _Removal:
     def take_step(self, draft: Draft) -> None:
         if self._scrub(draft):
             draft.memory[_EXPOSED] = self._was_found = True
+            draft.may_leave_thread = True
+            if draft.verdict.exchange.request.continues_thread and draft.changes_prefix:
+                draft.warnings.append(_LEAVES_THREAD)
         if draft.step is self._last and self._was_found:
             draft.warnings += self._summary()
 
