@@ -25,7 +25,7 @@ __all__ = [
     "check",
     "rehearse",
 ]
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 _MODULES = {
     "FindingResult": "render.json",
