@@ -294,3 +294,11 @@ def test_one_tool_id_on_every_call_identifies_no_turn():
     verdicts = judge(session)
     assert [turn.origin for _, turn in verdicts[-1].turns] == [1, 2, 3]
     assert [verdict.baseline for verdict in verdicts] == [None, 1, 2, 3]
+
+
+def test_reworded_thinking_in_an_older_turn_does_not_hide_the_fault_in_the_newest():
+    session = Session().turns(1)
+    session.turn(think("One."), think("Two."), call("read_file"))
+    session.messages[1]["content"][0]["thinking"] = "Reworded."
+    del session.messages[3]["content"][0]
+    assert [each.message for each in judge(unanswered(session))[-1].faults] == [3]

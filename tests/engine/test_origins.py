@@ -356,3 +356,19 @@ def test_where_sources_disagree_only_the_models_own_200_shows_that_it_allows(
     engine = Engine(Options(model="claude-mythos-5-1", account="new"))
     verdicts = [engine.add(replace(each, model=asked, platform="bedrock")) for each in exchanges]
     assert verdicts[-1].outcome == outcome
+
+
+def test_a_block_that_is_new_behind_one_failing_block_is_unknown_once_the_edit_is_undone():
+    session = Session().turns(1)
+    start = session.fork()
+    session.messages[0] = user("Another task.")
+    edited = session.turn(call("read_file"))
+    behind_edit = session.turns(1).prompt().body()
+    undone = session.body(messages=[start.messages[0], *session.messages[1:]])
+    assert fates([start.records[0], edited, behind_edit, undone]) == [KEPT, UNSEEN]
+
+
+def test_a_callers_id_links_an_opening_even_where_two_turns_are_new():
+    session = Session(metadata={"user_id": "ann"}).turns(2)
+    session.system += " Be brief."
+    assert origins(as_given(session.bodies[0], session.prompt().body())) == [1, None]

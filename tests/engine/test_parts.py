@@ -3,14 +3,17 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from inspector.capture.load import from_records
 from inspector.engine import likeness
+from inspector.engine.assumptions import Assumptions
 from inspector.engine.blocks import after_fallback
 from inspector.engine.deductions import could_think
 from inspector.engine.engine import Engine
 from inspector.engine.lessons import Lessons
 from inspector.engine.likeness import Likeness
+from inspector.engine.marks import Marks
 from inspector.engine.memory import Groups, Index, Owner, Writes, is_preview, preview
 from inspector.protocol.pool import Pool
 from inspector.protocol.request import Message
@@ -201,3 +204,39 @@ def test_a_conversation_that_is_forgotten_leaves_no_lesson_about_its_requests():
     assert len(lessons.ranks) == 1
     engine.forget(1)
     assert (len(lessons.ranks), len(lessons.overtakers)) == (0, 0)
+
+
+def test_a_mark_proves_a_turn_anywhere_only_if_it_is_unique():
+    marks = Marks(Owner(), Assumptions(Owner(), Lessons.none_yet()))
+    turn = judge(Session().turns(1))[0].turn
+    unique, mocks = marks.add("u" * 40, turn), marks.add("sig1", turn)
+    assert [each.is_proof_at(turn.ahead) for each in (unique, mocks)] == [True, True]
+    assert [each.is_proof_at(turn.ahead + 1) for each in (unique, mocks)] == [True, False]
+
+
+def test_an_empty_or_a_worthless_mark_is_never_entered():
+    marks = Marks(Owner(), Assumptions(Owner(), Lessons.none_yet()))
+    turn = judge(Session().turns(1))[0].turn
+    marks.declare_worthless("sig1")
+    assert [marks.add(each, turn) for each in ("", "sig1")] == [None, None]
+    assert [marks.can_identify(each) for each in ("", "sig1", "sig2")] == [False, False, True]
+
+
+def test_each_file_finds_its_own_turn_for_a_mark_and_any_other_the_newest():
+    marks = Marks(Owner(), Assumptions(Owner(), Lessons.none_yet()))
+    turn = judge(Session().turns(1))[0].turn
+    for file in "aab":
+        marks.add("sig1", replace(turn, file=file))
+    assert [marks.find(file, "sig1").turn.file for file in "abc"] == ["a", "b", "b"]
+
+
+def test_a_block_is_a_copy_only_with_the_same_signature_at_the_same_place():
+    first, second = (each.block for each in judge(Session().turns(3))[-1].slots)
+    others = [
+        replace(first),
+        replace(first, signature=second.signature),
+        replace(first, binding=second.binding),
+        replace(first, binding=None),
+    ]
+    assert [first.is_copy_of(each) for each in others] == [True, False, False, False]
+    assert not others[-1].is_copy_of(first)

@@ -457,3 +457,29 @@ def test_what_a_fix_could_not_change_on_a_thread_is_changed_in_the_request_that_
     session.send(thread=thread, messages=newest, system=None, tools=None)
     whatif = applied(session.turns(1), "strip-all")
     assert (whatif.applied[-1].changed, thinking_in(last_body(whatif))) == ((3,), [])
+
+
+def test_a_change_that_a_thread_cannot_take_is_not_reported_as_made():
+    client = Guarded("strip-all")
+    thread = {"type": "continue"}
+    thread["previous_message_id"] = client.turn(thread={"type": "create"})["response"]["id"]
+    client.send(thread=thread, messages=client.prompt().messages[-1:], system=None, tools=None)
+    assert (client.outgoing.newly_stripped, client.outgoing.fixes) == ((), ())
+
+
+def test_an_update_to_the_first_message_does_not_outlast_a_summary_of_it():
+    client = Guarded(context_management={"edits": [{"type": "compact_20260112"}]}).turns(1)
+    client.betas.append("compact-2026-01-12")
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.turns(1).turn({"type": "compaction", "content": "So far."}, think(), call("read_file"))
+    assert client.turns(1).bodies[-1]["messages"][:3] == client.messages[:3]
+
+
+def test_what_is_sent_as_written_has_no_trace_of_a_cure_that_was_tried():
+    client = Guarded().turns(2)
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.tools.append(tool("deploy"))
+    client.system = "Be brief."
+    client.turn()
+    assert (client.outgoing.fixes, client.outgoing.betas) == (("strip-failing",), ())
+    assert all_blocks(client.bodies[-1], "user") == all_blocks(client.body(), "user")

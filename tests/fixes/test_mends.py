@@ -218,3 +218,30 @@ def test_a_400_that_no_rule_explains_stands_under_every_fix():
     assert any("no repair addresses" in each for each in done.warnings)
     (ranking,) = rankings(diagnosis)
     assert not ranking.helpful
+
+
+def test_a_parameter_is_mended_behind_a_fault_of_another_kind():
+    session = Session(OPUS_5_6, betas=[]).prompt()
+    thinking = {"type": "enabled", "budget_tokens": 2000, **BINDING}
+    records = [
+        each | {"format_version": 1, "headers_complete": True}
+        for each in next_unanswered(session, thinking=thinking)
+    ]
+    assert diagnosed(records).verdicts[0].faults[0].cause == "block_binding_invalid"
+    assert last_body(records, "mend-parameters")["thinking"]["type"] == "adaptive"
+
+
+def test_a_summary_with_another_fault_keeps_its_fields():
+    session = Session().turns(3).prompt()
+    session.compact(3)
+    session.messages[0]["content"][0]["content"] = "Other words."
+    assert why_not(next_unanswered(session), "mend-blocks")
+
+
+def test_a_fault_that_one_mend_uncovers_is_mended_in_the_next_round():
+    """The strategy that the summary needs brings a beta value of its own."""
+    session = Session(betas=[BINDING_BETA]).turns(1)
+    session.turn({"type": "compaction", "content": "So far."}, think(), call("read_file"))
+    session.messages += [system_message("Be brief."), user("Stop.")]
+    done = repair(diagnosed(next_unanswered(session, context_management=None)))
+    assert (done.passes, done.verdict.faults) == (True, ())

@@ -130,3 +130,14 @@ def test_an_added_system_message_goes_where_a_user_message_would_follow_it(role,
     patcher = inherited(Patch(after=(update,), notes=("told",)), None, message(role))
     assert (update in patcher.finished().sent, patcher.lost_notes) == (stays, not stays)
     assert bool(patcher.patch(0).notes) == stays
+
+
+def test_a_release_keeps_only_what_was_stripped():
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "a"}
+    reply = new_message("assistant", [thought, text_block("Hi.")])
+    patcher = Patcher([reply], PatchedMessages.unchanged(()), ())
+    patcher.strip(0)
+    patcher.add_after(0, new_message("user", [text_block("An update.")]))
+    patcher.release(0)
+    assert [each.blocks for each in patcher.finished().sent] == [[text_block("Hi.")]]
+    assert patcher.patch(0).only_strips

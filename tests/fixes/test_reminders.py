@@ -89,3 +89,12 @@ def test_a_short_reminder_that_a_result_holds_whole_is_not_scoped():
     session.messages[-1]["content"].append(say("<reminder>Use tabs.</reminder>"))
     session.turns(1).messages[2]["content"].pop()
     assert "quotes one" in why_not(session.turns(1), "scope-reminders")
+
+
+def test_a_reminder_that_goes_together_with_one_inside_a_result_is_not_scoped():
+    inner = "<reminder>Never push to the main branch of this project.</reminder>"
+    session = Session().turns(1).results(f"Output.\n\n{inner}")
+    session.messages[-1]["content"].append(say(REMINDER))
+    session.turns(1).messages[2]["content"].pop()
+    session.messages[2]["content"][0]["content"] = "Output."
+    assert why_not(session.turns(1), "scope-reminders")
