@@ -312,3 +312,24 @@ def test_no_file_is_delivered_once_a_summary_has_taken_the_first_messages_place(
     session.messages[0]["content"][1]["text"] += "\n- No emoji."
     chatting(session, 2).prompt().messages[:7] = [user("We have answered several questions.")]
     assert delivered(last_body(session.turns(1), "file-as-result")) == []
+
+
+@pytest.mark.parametrize("part", ["system", "tools"])
+def test_the_guard_takes_back_its_updates_with_a_change_that_it_may_not_append(part):
+    session = growing("Use tabs.")
+    session.turn(think("Searching."), SEARCH)
+    if part == "system":
+        session.system += "\n\nNo emoji."
+    else:
+        session.tools.append(tool("deploy"))
+    session.send(think("Found."), FOUND, "Done.")
+    last = last_body(session, "safe")
+    assert (last["system"], where("Use tabs.", last)) == (session.system, [])
+
+
+def test_a_prompt_is_said_whole_where_its_update_is_left_beside_one_of_the_tools():
+    session = growing("Use tabs.", "No emoji.")
+    session.tools.append(tool("deploy"))
+    del chatting(session, 2).messages[1:3]
+    last = last_body(session.turns(1), "freeze-prompt")
+    assert all_blocks(last, "system")[-1]["text"].startswith("This is the whole new text")

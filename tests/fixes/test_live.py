@@ -7,7 +7,7 @@ from inspector.engine.engine import Options
 from inspector.fixes.library.safe import cures_in_force
 from inspector.fixes.live import LiveFixer, live_fixes
 from inspector.protocol.exchange import Response
-from tests.fixes.fixing import applied, last_body
+from tests.fixes.fixing import applied, last_body, where
 from tests.fixes.guarded import Guarded, exchange_of, ticking
 from tests.fixes.referee import TOOL_CHANGES, all_blocks, thinking_in, tools_offered
 from tests.synthetic import Session, call, say, system_message, think, tool, user
@@ -483,3 +483,21 @@ def test_what_is_sent_as_written_has_no_trace_of_a_cure_that_was_tried():
     client.turn()
     assert (client.outgoing.fixes, client.outgoing.betas) == (("strip-failing",), ())
     assert all_blocks(client.bodies[-1], "user") == all_blocks(client.body(), "user")
+
+
+def test_an_update_goes_when_its_message_is_regrouped_and_so_is_sent_as_written():
+    client = Guarded().turns(1)
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.turns(2).messages[:1] = [user("Please take on task 1."), user("Use tabs.")]
+    assert str(client.turns(1).bodies[-1]).count("Use tabs.") == 1
+    assert set(client.statuses) == {200}
+
+
+def test_an_update_is_not_left_between_the_halves_of_a_message_that_the_client_splits():
+    client = Guarded()
+    client.turn(think(), "Hello.")
+    client.messages[0] = user("Please take on task 1.", "Use tabs.")
+    client.user("One.", "Two.").send(think(), "Done.")
+    client.messages[2:3] = [user("One."), user("Two.")]
+    sent = client.turns(1).bodies[-1]
+    assert (sent["messages"][2:4], where("Use tabs.", sent)) == (client.messages[2:4], [5])

@@ -298,3 +298,11 @@ def test_a_recorded_answer_stands_only_until_a_request_or_its_past_is_rewritten(
     assert [each.get("status") for each in records] == [200, 200, 200, None, None]
     assert records[-1]["response_headers"] == {"anthropic-organization-id": "org_1"}
     assert "usage" not in records[-1]["response"]
+
+
+@pytest.mark.usefixtures("short_trials")
+def test_the_blocks_of_an_opening_that_is_left_out_still_count_as_proved():
+    session = edited(Session(behavior=None, betas=[]).turns(20))
+    stretch = whole(session).without_healthy_opening()
+    score = stretch.then(FIXES["freeze-system"]).score
+    assert (extent(stretch), score.kept, score.unknown) == ((13, 21), 20, 0)
