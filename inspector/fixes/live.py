@@ -269,7 +269,7 @@ class LiveFixer:
             len(self._conversations) > self._max_conversations or len(self) > self._max_requests
         ):
             self.forget(next(iter(self._conversations)))
-        if len(self) <= self._max_requests or asked.number not in self._held:
+        if len(self) <= self._max_requests:
             return asked.conversation
         # One conversation fills the memory alone, so it starts again from its newest request.
         verdicts = [engine.verdict(asked.number) for engine in self._engines]

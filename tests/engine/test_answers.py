@@ -352,3 +352,16 @@ def test_no_block_is_assumed_for_a_model_that_may_not_think():
     session.messages.append(user("Go on."))
     records = unanswered(session)
     assert [fates(records, model=each) for each in (OPUS_5_6, "claude-opus-4-6")] == [[KEPT], []]
+
+
+def test_a_report_shows_the_age_even_where_no_body_explains_it():
+    *records, last = Session(behavior=None, account="old").turns(2).records
+    last["response"]["input_transformations"] = [
+        {
+            "type": "thinking_mismatch_allowed",
+            "path": "messages.1.content.0",
+            "reason": "prefix_binding_mismatch",
+        }
+    ]
+    analysis = analysed([*records, last])
+    assert (analysis.verdicts[-1].keeps_all, analysis.shown_accounts) == (True, {1: "old"})

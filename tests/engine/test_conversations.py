@@ -297,3 +297,10 @@ def test_conversations_that_share_turns_are_judged_again_together():
         engine.add(from_records([record]).exchanges[0])
     assert engine.take_revised() == {1, 2}
     assert [engine.verdict(number).outcome for number in (1, 2, 3)] == ["clean"] * 3
+
+
+@pytest.mark.parametrize(("status", "conversations"), [(529, [1, 1]), (None, [1, 2])])
+def test_an_opening_is_taken_for_a_retry_only_if_the_first_is_known_to_fail(status, conversations):
+    body = Session().prompt().body()
+    first = {"request": body, "status": status, "response_headers": {"request-id": "req_1"}}
+    assert [each.conversation for each in judge([first, {"request": body}])] == conversations

@@ -6,7 +6,7 @@ import pytest
 
 from inspector.engine.verdict import Fate
 from tests.engine.judging import confirmed, fates, judge, outcomes, unanswered, without
-from tests.synthetic import Session, call, say, think
+from tests.synthetic import Session, call, say, system_message, think
 from tests.synthetic.api import FABLE_5_1, FABLE_5_2, OPUS_5, OPUS_5_5, SONNET_5_5
 
 KEPT, UNREADABLE = Fate.KEPT, Fate.UNREADABLE
@@ -220,3 +220,20 @@ def test_another_vendor_reads_only_its_own_blocks_and_signs_none_for_claude():
         [Fate.UNLISTED_READER, KEPT],
         [KEPT, Fate.BAD_SIGNATURE, Fate.BAD_SIGNATURE],
     ]
+
+
+def test_parameters_are_checked_against_the_model_that_overrides():
+    manual = {"type": "enabled", "budget_tokens": 2000}
+    body = Session("claude-opus-4-5").prompt().body(thinking=manual)
+    assert (outcomes([body]), outcomes([body], model=FABLE_5_1)) == (["clean"], ["rejected"])
+
+
+def test_a_system_message_that_another_vendor_answered_is_checked_again_for_claude():
+    session = Session("claude-opus-4-5", behavior=None).prompt()
+    session.messages.append(system_message("Be brief."))
+    asked = session.body()
+    reply = {"type": "message", "model": "gpt-6", "content": [call("read_file") | {"id": "c" * 30}]}
+    session.messages.append({"role": "assistant", "content": reply["content"]})
+    answered, later = judge([{"request": asked, "response": reply}, session.prompt().body()])
+    assert not answered.faults
+    assert later.faults and later.faults == judge([session.body()])[0].faults

@@ -372,3 +372,40 @@ def test_a_callers_id_links_an_opening_even_where_two_turns_are_new():
     session = Session(metadata={"user_id": "ann"}).turns(2)
     session.system += " Be brief."
     assert origins(as_given(session.bodies[0], session.prompt().body())) == [1, None]
+
+
+def test_of_two_requests_that_wait_the_one_that_ends_the_same_beats_a_newer_edited_one():
+    session = Session().turns(1).prompt()
+    other = session.fork()
+    session.send()
+    other.messages[-1]["content"][0]["content"] += "\nline three"
+    session.messages[0] = user("Another task.")
+    bodies = [*session.bodies, other.body(), session.prompt().body()]
+    assert origins(as_given(*bodies)) == [1, 2]
+
+
+def test_thinking_that_comes_back_takes_the_place_of_the_block_that_was_assumed():
+    session = Session().turns(1).prompt()
+    stripped = session.fork().strip_thinking().body()
+    (slot,) = judge([session.bodies[0], stripped, session.body()], model=FABLE_5_1)[-1].slots
+    assert slot.block.signature and not slot.block.assumed
+
+
+def test_a_signature_still_finds_a_reply_that_two_recorders_hold_in_different_ways():
+    session = Session().turns(1)
+    session.turn(think("Hm."), "Done.")
+    first, second = session.records
+    unordered = second | {"format_version": 1, "reply_order": False}
+    session.messages[2]["content"][0]["content"] = "[trimmed]"
+    session.messages[3]["content"][1]["text"] = "All done."
+    analysis = as_given(first, unordered, second, session.prompt().body())
+    assert list(analysis.verdicts[-1].fates) == [KEPT, Fate.MESSAGES_CHANGED]
+
+
+def test_a_guess_fails_no_block_for_a_reader_that_does_not_check():
+    session = Session().turns(2).prompt()
+    one, other = session.body(), session.body(system="Another prompt.")
+    unchecked = other | {"model": "claude-mythos-preview"}
+    analysis = as_given(one, other, unchecked, files="abb")
+    likely = [bool(analysis.likely_failure(each)) for each in analysis.verdicts]
+    assert likely == [False, True, False]

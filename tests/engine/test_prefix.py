@@ -248,3 +248,11 @@ def test_a_deferred_tool_binds_only_the_blocks_behind_its_reference_in_the_same_
     assert fates(unanswered(session)) == [KEPT, KEPT]
     session.tools[1]["description"] = "Finds."
     assert fates(unanswered(session)) == [KEPT, Fate.TOOLS_CHANGED]
+
+
+def test_an_edit_under_another_prompt_still_counts_when_a_long_session_returns_to_the_first():
+    session = Session(system="One.").turns(40)
+    session.system = "Two."
+    session.turns(2).messages[76]["content"][0]["content"] = "[trimmed]"
+    session.turns(2).system = "One."
+    assert confirmed(session.turns(1))[37:39] == [KEPT, MESSAGES]

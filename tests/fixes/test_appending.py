@@ -333,3 +333,22 @@ def test_a_prompt_is_said_whole_where_its_update_is_left_beside_one_of_the_tools
     del chatting(session, 2).messages[1:3]
     last = last_body(session.turns(1), "freeze-prompt")
     assert all_blocks(last, "system")[-1]["text"].startswith("This is the whole new text")
+
+
+def test_a_note_that_moves_from_inside_one_message_to_another_is_appended():
+    note = say("<note>Use tabs.</note>")
+    session = chat(1).prompt()
+    session.messages[-1]["content"].append(note)
+    chatting(session).messages[2]["content"].remove(note)
+    session.messages[0]["content"].append(note)
+    last = cured(session.turns(1), "append-edits")[-1]
+    assert where("Use tabs.", last) == [2, 4]
+
+
+def test_a_change_that_comes_with_a_cut_of_earlier_updates_is_told_once():
+    session = chat(3)
+    session.messages[2]["content"].append(say("Use tabs."))
+    chatting(session, 2).messages[4]["content"].append(say("No emoji."))
+    del session.messages[6:8]
+    last = last_body(session.turns(1), "append-edits")
+    assert (str(last).count("Use tabs."), str(last).count("No emoji.")) == (1, 1)

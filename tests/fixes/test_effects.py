@@ -414,3 +414,10 @@ def test_a_line_that_several_updates_restate_counts_once():
 def test_of_equal_effects_the_first_is_quoted():
     first, second = Effects(lost=Effect(3, "one")), Effects(lost=Effect(3, "two"))
     assert worst([first, second]) == first
+
+
+def test_a_line_of_a_neighbouring_block_is_no_new_version_of_a_removed_one():
+    kept, gone = "Never push to the main branch.", "Never push to the release branch."
+    old = [{"type": "text", "text": text} for text in (kept, gone)]
+    effects = measured(body(system=old), body(system=old[:1]), body(system=old))
+    assert effects.sizes() == NONE | {"brought_back": len(gone)}

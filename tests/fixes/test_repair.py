@@ -19,7 +19,7 @@ from tests.fixes.referee import (
     thinking_in,
     tools_offered,
 )
-from tests.synthetic import Session, say, system_message, think, tool, user
+from tests.synthetic import Session, call, say, system_message, think, tool, user
 from tests.synthetic.api import BINDING_BETA, FABLE_5_1, OPUS_4_8, OPUS_5_6
 
 
@@ -454,3 +454,21 @@ def test_a_stored_clock_goes_when_the_prompt_is_back_to_its_first_value():
         done = program.send(f"Be careful.\n\nTime: 09:0{minute}")
     assert "09:01" not in str(done.body())
     assert any("out of date" in warning for warning in done.warnings)
+
+
+def test_a_block_that_only_the_answer_faults_still_goes_after_another_mend():
+    session = Session(behavior="error").turns(3).prompt()
+    session.messages[-1]["content"].append(say(""))
+    session.messages.append({"role": "assistant", "content": [call("run_tests") | {"id": "t_1"}]})
+    session.user("Go on.").send()
+    error = "messages.3.content.0: Invalid `signature` in `thinking` block"
+    done = repair(rejected_with(session, error))
+    assert len(thinking_in(done.body())) == 1
+
+
+def test_a_stored_update_stays_where_no_earlier_request_shows_what_it_updated():
+    program = Repairing()
+    for system in ("Be careful.", "Be careful.\n\nBe brief."):
+        program.send(system)
+    done = repair(diagnosed([program.session.prompt().body()]))
+    assert "Be brief." in str(done.body())
