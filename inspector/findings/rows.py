@@ -4,7 +4,7 @@ In a large log, the first pass keeps healthy conversations from the engine. What
 all requests reads their rows, since a verdict for each would cost the time and memory saved.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -94,6 +94,9 @@ class Skipped(Protocol):
 
     def message_count(self, number: int) -> int:
         """Of a skipped request."""
+
+    def may_have_an_id_among(self, words: Iterable[str]) -> bool:
+        """False only if none of them is an id of a skipped request. It reads no file."""
 
     def exchanges(self) -> Iterator[tuple[int, Exchange | UnbuiltExchange]]:
         """Each skipped request with its number, in order. They are read again, and not kept."""

@@ -11,7 +11,6 @@ from inspector.protocol.exchange import (
     DIAGNOSTIC,
     REQUEST_ID,
     Exchange,
-    RawHeaders,
     allowed_headers,
 )
 
@@ -59,7 +58,9 @@ class Kinds:
         self.by_spelling[spelling] = kind
 
 
-def spelling_of(call: Call, body: JsonObject, answer: JsonObject) -> Hashable:
+def spelling_of(
+    call: Call, body: JsonObject, answer: JsonObject, answer_headers: dict[str, str]
+) -> Hashable:
     """All of a call but its messages, its `system`, its reply and the ids."""
     usage = answer.get("usage")
     has_fallback = isinstance(usage, dict) and bool(usage.get("iterations"))
@@ -79,8 +80,8 @@ def spelling_of(call: Call, body: JsonObject, answer: JsonObject) -> Hashable:
         call.platform,
         call.incomplete,
         call.written and call.written.cut_from,
-        _lasting_headers(call.headers) if call.headers else (),
-        _lasting_headers(call.response_headers) if call.response_headers else (),
+        _lasting_headers(allowed_headers(call.headers)) if call.headers else (),
+        _lasting_headers(answer_headers) if answer_headers else (),
     )
 
 
@@ -98,6 +99,5 @@ def is_as_spelled(call: Call, body: JsonObject, exchange: Exchange) -> bool:
     return not is_translated and "extra_body" not in body
 
 
-def _lasting_headers(headers: RawHeaders) -> tuple[tuple[str, str], ...]:
-    kept = allowed_headers(headers)
-    return tuple([pair for pair in kept.items() if pair[0] not in _REQUEST_IDS])
+def _lasting_headers(headers: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple([pair for pair in headers.items() if pair[0] not in _REQUEST_IDS])

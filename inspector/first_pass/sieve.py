@@ -21,7 +21,7 @@ from inspector.first_pass.steps import (
     plain_step,
     unmarked,
 )
-from inspector.protocol.exchange import Exchange, Place
+from inspector.protocol.exchange import AnswerIds, Exchange, Place, allowed_headers
 
 # A capture may hold any value in any place. Whatever `steps` trips over is left to the engine.
 _UNEXPECTED = (Unusual, InputError, LookupError, TypeError, AttributeError, ValueError)
@@ -111,7 +111,8 @@ class Sieve:
         answer = whole_answer(call)
         if answer is None:
             return False
-        spelling = spelling_of(call, body, answer)
+        answer_headers = allowed_headers(call.response_headers) if call.response_headers else {}
+        spelling = spelling_of(call, body, answer, answer_headers)
         self._spelled = spelling, body
         kind = self._kinds.by_spelling.get(spelling)
         if kind is None:
@@ -121,6 +122,7 @@ class Sieve:
             return False
         constants = Constants(kind, caller_in(call, body), call.conversation_id, body)
         self._chains.take(collector, call, constants, step)
+        self.table.note_ids(AnswerIds.of(answer_headers, answer))
         return True
 
     def _take_built(self, collector: Collector, call: Call, exchange: Exchange) -> None:
@@ -144,6 +146,7 @@ class Sieve:
             # The conversation may just have outgrown the records that are parsed whole.
             step.before = digest(unmarked([message.value for message in request.messages[:-2]]))
             self._chains.take(collector, call, constants, step)
+        self.table.note_ids(AnswerIds.of(exchange.response.headers, answer))
 
 
 def _has_watched_word(step: Addition, body: JsonObject) -> bool:

@@ -1,7 +1,7 @@
 """Answers for the conversations that the engine never got, and has one judged when it is wanted."""
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import groupby
 from threading import RLock
@@ -158,6 +158,9 @@ class SkippedConversations:
 
     def message_count(self, number: int) -> int:
         return self._table.messages[self._numbering.skipped[number - 1]]
+
+    def may_have_an_id_among(self, words: Iterable[str]) -> bool:
+        return self._table.may_have_an_id_among(words)
 
     def exchanges(self) -> Iterator[tuple[int, Exchange | UnbuiltExchange]]:
         table = self._table

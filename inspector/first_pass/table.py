@@ -1,20 +1,24 @@
-"""All that the first pass keeps of the requests that it takes: about 110 bytes for each.
+"""All that the first pass keeps of the requests that it takes: about 120 bytes for each.
 
 A million small objects would take several times that, so each field is an array, and a request is
 an index into them. Indices follow the order in which the files were read.
 """
 
 from array import array
+from collections.abc import Iterable
 from copy import copy
 from math import isnan
 
+from msgspec.structs import astuple
+
 from inspector.capture.sources import Source, StoredSpan
-from inspector.protocol.exchange import Place
+from inspector.protocol.exchange import AnswerIds, Place
 from inspector.protocol.usage import Usage
 
 NO_REQUEST = -1
 NO_USAGE = (-1, 0, 0, 0, 0)
 MOST_TOKENS = 2**31 - 1
+_LOW_32_BITS = 2**32 - 1
 
 
 class RequestTable:
@@ -61,6 +65,8 @@ class RequestTable:
         # What should be in one chain alone, such as signatures, as hashes.
         self.marks = array("q")
         self.marked_chains = array("I")
+        self._id_hashes = array("I")
+        """Of every request's ids. Without them, each search would have to read the files again."""
 
     def __len__(self) -> int:
         return len(self.chain)
@@ -79,6 +85,15 @@ class RequestTable:
         for field in (self.words, self.callers, self.openings, self.preambles, self.marks):
             del field[:]
         del self.marked_chains[:]
+
+    def note_ids(self, ids: AnswerIds) -> None:
+        for each in astuple(ids):
+            if each:
+                self._id_hashes.append(hash(each) & _LOW_32_BITS)
+
+    def may_have_an_id_among(self, words: Iterable[str]) -> bool:
+        hashes = {hash(word) & _LOW_32_BITS for word in words}
+        return not hashes.isdisjoint(self._id_hashes)
 
     def place(self, index: int) -> Place:
         position = self.inner_positions.get(index) or str(self.line[index])

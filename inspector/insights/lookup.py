@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from inspector.base.json import text_at
 from inspector.engine.evidence import is_folded
 from inspector.engine.verdict import (
     PREFIX_FAILING,
@@ -19,7 +18,7 @@ from inspector.findings.diagnosis import Diagnosis
 from inspector.findings.rows import UnbuiltExchange
 from inspector.protocol.answer import read_pasted
 from inspector.protocol.errors import ApiError
-from inspector.protocol.exchange import AWS_REQUEST_ID, REQUEST_ID, Exchange, Response
+from inspector.protocol.exchange import AnswerIds, Exchange, Response
 
 By = Literal["number", "request id", "message id", "recorded error", "predicted error"]
 
@@ -51,7 +50,7 @@ def find_requests(diagnosis: Diagnosis, pasted: str, *, numbers: bool = False) -
 
 
 def _with_an_id(diagnosis: Diagnosis, words: set[str]) -> list[Match]:
-    """Any word may be an id, and several requests may share one, so all of a log is read again."""
+    """Any word may be an id, and several requests may share one."""
     matches = []
 
     def look_at(number: int, exchange: Exchange) -> None:
@@ -61,7 +60,7 @@ def _with_an_id(diagnosis: Diagnosis, words: set[str]) -> list[Match]:
 
     for verdict in diagnosis.judged:
         look_at(verdict.number, verdict.exchange)
-    if diagnosis.skipped:
+    if diagnosis.skipped and diagnosis.skipped.may_have_an_id_among(words):
         for number, exchange in diagnosis.skipped.exchanges():
             look_at(number, exchange.shell if isinstance(exchange, UnbuiltExchange) else exchange)
     return sorted(matches, key=attrgetter("request"))
@@ -70,21 +69,15 @@ def _with_an_id(diagnosis: Diagnosis, words: set[str]) -> list[Match]:
 def request_id(verdict: Verdict) -> str:
     """As captured, or empty."""
     response = verdict.exchange.response
-    return _request_id(response) if response else ""
-
-
-def _request_id(response: Response) -> str:
-    headers = response.headers
-    named = headers.get(REQUEST_ID) or text_at(response.body, "request_id")
-    return named or headers.get(AWS_REQUEST_ID, "")
+    if response is None:
+        return ""
+    ids = AnswerIds.of(response.headers, response.body)
+    return ids.request or ids.aws_request
 
 
 def _ids_of(response: Response) -> dict[str, By]:
-    return {
-        _request_id(response): "request id",
-        response.headers.get(AWS_REQUEST_ID, ""): "request id",
-        text_at(response.body, "id"): "message id",
-    }
+    ids = AnswerIds.of(response.headers, response.body)
+    return {ids.request: "request id", ids.aws_request: "request id", ids.message: "message id"}
 
 
 def _answered_with(verdicts: Sequence[Verdict], pasted: ApiError) -> list[Verdict]:

@@ -116,6 +116,20 @@ class Response(Struct, frozen=True, eq=False, gc=False):
         return self.status is not None and 200 <= self.status < 300
 
 
+class AnswerIds(Struct, frozen=True, gc=False):
+    """The ids by which a ticket may name an exchange. Each is empty where none is recorded."""
+
+    request: str
+    aws_request: str
+    message: str
+
+    @classmethod
+    def of(cls, headers: Mapping[str, str], body: JsonObject) -> "AnswerIds":
+        """`headers` are as in `Response`."""
+        request = headers.get(REQUEST_ID) or text_at(body, "request_id")
+        return cls(request, headers.get(AWS_REQUEST_ID, ""), text_at(body, "id"))
+
+
 class Exchange(Struct, frozen=True, eq=False, kw_only=True, gc=False):
     """One request, in the Claude API's own schema, and its answer if that was recorded."""
 

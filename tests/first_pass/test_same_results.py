@@ -90,6 +90,24 @@ def test_every_skipped_request_with_an_id_is_found(given_id, pasted, log):
     assert [each.request for each in find_requests(diagnosis, pasted.format(given_id))] == [70, 110]
 
 
+@pytest.mark.parametrize("header", ["Request-Id", "x-amzn-RequestId"])
+def test_each_skipped_request_is_found_by_the_id_in_its_headers(header, log):
+    records = deepcopy(healthy_log())[:80]
+    for number, record in enumerate(records, 1):
+        record["response_headers"] = {header: f"req_{number}"}
+    diagnosis = with_first_pass(write_lines(records, log))
+    assert diagnosis.skipped.requests > 60
+    for number in range(1, 81):
+        assert [each.request for each in find_requests(diagnosis, f"req_{number}")] == [number]
+
+
+def test_a_search_for_words_that_are_no_id_does_not_read_the_file_again(log):
+    diagnosis = with_first_pass(write_lines(healthy_log(), log))
+    assert diagnosis.skipped.requests
+    log.unlink()
+    assert find_requests(diagnosis, "line 12 of req_01nowhere") == []
+
+
 @pytest.mark.parametrize("format", LINE_FORMATS)
 def test_a_format_with_a_record_on_each_line_is_served(format, log):
     assert skipped_requests(compared(writers.write(format, healthy_log(), log))) > 80
