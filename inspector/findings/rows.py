@@ -96,7 +96,10 @@ class Skipped(Protocol):
         """Of a skipped request."""
 
     def may_have_an_id_among(self, words: Iterable[str]) -> bool:
-        """False only if none of them is an id of a skipped request. It reads no file."""
+        """Whether a skipped request may have one of these words as an id. It reads no file.
+
+        False is certain. True has to be confirmed by going through `exchanges`.
+        """
 
     def exchanges(self) -> Iterator[tuple[int, Exchange | UnbuiltExchange]]:
         """Each skipped request with its number, in order. They are read again, and not kept."""

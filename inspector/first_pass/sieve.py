@@ -111,7 +111,7 @@ class Sieve:
         answer = whole_answer(call)
         if answer is None:
             return False
-        answer_headers = allowed_headers(call.response_headers) if call.response_headers else {}
+        answer_headers = allowed_headers(call.response_headers)
         spelling = spelling_of(call, body, answer, answer_headers)
         self._spelled = spelling, body
         kind = self._kinds.by_spelling.get(spelling)

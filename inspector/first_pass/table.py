@@ -65,8 +65,9 @@ class RequestTable:
         # What should be in one chain alone, such as signatures, as hashes.
         self.marks = array("q")
         self.marked_chains = array("I")
+        # The ids of all requests, as short hashes. A search reads the files again only if one of
+        # its words has such a hash, so a collision costs time and never gives a wrong match.
         self._id_hashes = array("I")
-        """Of every request's ids. Without them, each search would have to read the files again."""
 
     def __len__(self) -> int:
         return len(self.chain)
